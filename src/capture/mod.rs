@@ -1,0 +1,130 @@
+//! Raw readings, and the files that hold them. docs/captures.md describes the format.
+
+mod file;
+mod files;
+pub(crate) mod nldev;
+
+use std::{path::Path, time::Duration};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use file::FileError;
+pub(crate) use file::{Format, open};
+pub(crate) use files::{Dir, Files, Raw};
+
+/// Two of the reasons that an adapter's `skipped` reading can give.
+pub(crate) const EXCLUDED: &str = "excluded";
+pub(crate) const NOT_ASKED_FOR: &str = "not asked for";
+
+const FORMAT: Format = Format { name: "rdmascope-capture", noun: "capture", version: 1 };
+
+/// What one host read at one or more times, exactly as it read it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Capture {
+    pub(crate) host: String,
+    pub(crate) boot_id: Option<String>,
+    /// Oldest first.
+    pub(crate) samples: Vec<Sample>,
+}
+
+impl Capture {
+    /// Reads a capture file of this or any earlier release.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, FileError> {
+        let capture: Self = FORMAT.load(path.as_ref())?;
+        if capture.samples.is_empty() {
+            return Err(FORMAT.damaged(path.as_ref(), "it holds no sample"));
+        }
+        Ok(capture)
+    }
+
+    /// Writes a capture file. The old file stays whole until the new one is complete.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), FileError> {
+        FORMAT.save(path.as_ref(), self.summary(), self)
+    }
+
+    pub(crate) fn summary(&self) -> Summary {
+        let last = self.samples.last();
+        Summary {
+            host: self.host.clone(),
+            boot_id: self.boot_id.clone(),
+            time: last.map(|sample| sample.at.time).unwrap_or_default(),
+            parts: last.iter().flat_map(|sample| sample.parts()).collect(),
+        }
+    }
+
+    pub(crate) fn peek(path: &Path) -> Result<Summary, FileError> {
+        FORMAT.peek(path)
+    }
+
+    pub(crate) fn from_bytes(bytes: &[u8], name: &str) -> Result<Self, FileError> {
+        FORMAT.decode(bytes, name.as_ref())
+    }
+}
+
+/// A capture's last sample in brief, so that a folder can be sorted without unpacking it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Summary {
+    pub host: String,
+    pub boot_id: Option<String>,
+    pub time: Timestamp,
+    pub parts: Vec<Part>,
+}
+
+impl Summary {
+    /// A tree with no `/proc` is named after its folder, so a name alone does not tell two hosts apart.
+    pub fn is_of_another_host(&self, other: &Self) -> bool {
+        self.host != other.host && self.boot_id.is_some() && other.boot_id.is_some() && self.boot_id != other.boot_id
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum Part {
+    Host,
+    Fabric,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Sample {
+    pub at: Moment,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<HostSample>,
+}
+
+impl Sample {
+    fn parts(&self) -> Vec<Part> {
+        self.host.iter().map(|_| Part::Host).collect()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Moment {
+    pub time: Timestamp,
+    /// Since boot. Unlike `time` it never steps. Absent for a tree of another machine.
+    pub uptime_ns: Option<u64>,
+}
+
+impl Moment {
+    /// `None` where `earlier` is in fact later.
+    pub fn since(self, earlier: Self, same_boot: bool) -> Option<Duration> {
+        match (self.uptime_ns, earlier.uptime_ns) {
+            (Some(now), Some(before)) if same_boot => now.checked_sub(before).map(Duration::from_nanos),
+            _ => self.time.duration_since(earlier.time).try_into().ok(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct HostSample {
+    /// Readings that belong to no one adapter.
+    pub files: Files,
+    pub adapters: Vec<AdapterSample>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct AdapterSample {
+    pub name: String,
+    pub files: Files,
+}

@@ -1,0 +1,16 @@
+//! What is known about drivers, counters and rules. The knowledge is in the TOML files beside this one.
+
+mod concept;
+mod counters;
+mod drivers;
+mod rules;
+
+pub(crate) use concept::Concept;
+pub(crate) use counters::{Class, CounterSpec, CounterTable, Kind, Unit, ethernet_counters, port_counters};
+pub(crate) use drivers::{Driver, drivers};
+pub(crate) use rules::Rule;
+
+/// A test reads every built-in file, so this cannot fail on a user's machine.
+fn built_in<T: serde::de::DeserializeOwned>(text: &str) -> T {
+    toml::from_str(text).expect("a built-in catalogue file is valid")
+}

@@ -1,0 +1,85 @@
+//! `capture`.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{
+    Console, Exit, console,
+    flags::{Repeat, Shared},
+    observer::{Observer, Plan},
+};
+use crate::{capture::Capture, model::Cluster, output::text::clean, probe::Sources, types::words};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The file to write, or a folder in which to name it after the host and the time
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    #[command(flatten)]
+    repeat: Repeat,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Saved {
+    path: String,
+    host: String,
+    samples: usize,
+}
+
+pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result<Exit> {
+    ensure!(args.repeat.count != Some(0), "a capture has to end; give --count a number above 0");
+    let mut observer =
+        Observer::new(shared, Plan { host: Some(Sources::all()), repeat: args.repeat, ..Plan::default() })?;
+    let capture = match observer.sample()? {
+        Some(mut capture) => {
+            for _ in 0..args.repeat.interval().map_or(0, |_| args.repeat.count.unwrap_or(1)) {
+                capture.samples.extend(observer.sample()?.into_iter().flat_map(|next| next.samples));
+            }
+            capture
+        }
+        None => {
+            observer.next(None)?;
+            Arc::unwrap_or_clone(observer.latest.context("--from names several captures; copy their files instead")?)
+        }
+    };
+    let cluster = Cluster::of_capture(&capture, None);
+    let gaps = cluster.gaps_with(|host| host.gaps(|_, port| port.is_none()));
+    if cluster.is_empty() {
+        bail!("nothing was written: {}", gaps.join("; "));
+    }
+    let path = save(&capture, &args.output)?;
+    let saved = Saved { path: path.display().to_string(), host: capture.host, samples: capture.samples.len() };
+    console.answer(&saved, |out| {
+        writeln!(
+            out,
+            "Wrote {} of {} to {}",
+            words::count(saved.samples, "sample"),
+            clean(&saved.host),
+            clean(&saved.path)
+        )
+    })?;
+    Ok(console::finish(&gaps))
+}
+
+/// Returns the path of the file, which in a folder is named after the host and the time.
+pub(super) fn save(capture: &Capture, output: &Path) -> Result<PathBuf> {
+    let mut path = output.to_owned();
+    if output.is_dir() || output.as_os_str().as_encoded_bytes().ends_with(b"/") {
+        fs::create_dir_all(output).with_context(|| format!("{}: cannot be made", output.display()))?;
+        let host = capture.host.replace(|letter: char| !letter.is_ascii_alphanumeric() && !"-_.".contains(letter), "_");
+        path.push(format!(
+            "{}-{}.capture",
+            host.trim_start_matches('.'),
+            capture.summary().time.strftime("%Y%m%dT%H%M%S%.3fZ")
+        ));
+    }
+    capture.save(&path)?;
+    Ok(path)
+}

@@ -1,0 +1,65 @@
+//! Standard output and standard error.
+
+use std::io::{self, BufWriter, Write};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use super::{DONE, Exit, FAILED};
+use crate::output::{json, text::clean};
+
+pub(super) struct Console {
+    pub wants_json: bool,
+    /// The reader has gone, as `head` does. That ends a command quietly, with the exit code that it had earned.
+    pub is_closed: bool,
+    pub answers: u64,
+}
+
+impl Console {
+    pub fn new(wants_json: bool) -> Self {
+        Self { wants_json, is_closed: false, answers: 0 }
+    }
+
+    /// Prints `value` as JSON if that was asked for, and otherwise through `text`.
+    pub fn answer(
+        &mut self,
+        value: &impl Serialize,
+        text: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
+        let is_first = self.answers == 0;
+        if self.wants_json {
+            return self.print(|out| json::write(out, value));
+        }
+        self.print(|out| {
+            if !is_first {
+                writeln!(out)?;
+            }
+            text(out)
+        })
+    }
+
+    pub fn print(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        self.answers += 1;
+        let mut out = BufWriter::with_capacity(1 << 16, anstream::stdout().lock());
+        match write(&mut out).and_then(|()| out.flush()) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => self.is_closed = true,
+            outcome => outcome.context("cannot write the output")?,
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn warn(message: &str) {
+    // There is nowhere left to report a failure of standard error.
+    let _ = writeln!(io::stderr(), "rdmascope: {}", clean(message));
+}
+
+/// Says what is missing from an answer, and gives the exit code for that.
+pub(super) fn finish(gaps: &[String]) -> Exit {
+    const SHOWN: usize = 20;
+    gaps.iter().take(SHOWN).for_each(|gap| warn(gap));
+    if gaps.len() > SHOWN {
+        warn(&format!("and {} more", gaps.len() - SHOWN));
+    }
+    if gaps.is_empty() { DONE } else { FAILED }
+}

@@ -1,0 +1,88 @@
+//! `doctor` and `demo`.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{
+    Console, DONE, Exit, console,
+    flags::{Repeat, Shared},
+    observer::{Observer, Plan},
+    state::StateFile,
+};
+use crate::{
+    diagnose::{Diagnosis, Verdict, diagnose},
+    output::{self, text::paragraph},
+    probe::Sources,
+};
+
+#[derive(Default, clap::Args)]
+pub(super) struct Args {
+    /// Remember readings in FILE from run to run, and do not wait for a second sample
+    #[arg(long, value_name = "FILE", conflicts_with = "since")]
+    state: Option<PathBuf>,
+    #[command(flatten)]
+    repeat: Repeat,
+}
+
+pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result<Exit> {
+    let repeat = if args.state.is_some() { args.repeat } else { args.repeat.at_least_once() };
+    let mut observer =
+        Observer::new(shared, Plan { host: Some(Sources::all() - Sources::DETAILS), repeat, ..Plan::default() })?;
+    let mut verdict = Verdict::Unknown;
+    while observer.has_more() && !console.is_closed {
+        let diagnosis = match &args.state {
+            Some(path) => diagnose_with_state(&mut observer, path)?,
+            None => diagnose(&observer.next(None)?, &observer.settings, None),
+        };
+        console.answer(&diagnosis, |out| output::doctor::write(out, &diagnosis))?;
+        verdict = diagnosis.verdict;
+    }
+    Ok(verdict as Exit)
+}
+
+fn diagnose_with_state(observer: &mut Observer, path: &Path) -> Result<Diagnosis> {
+    observer.wait();
+    let file = StateFile::lock(path)?;
+    let mut state = file.load()?;
+    let before = state.last.as_ref().map(|last| last.summary());
+    let cluster = observer.next(state.last.take().map(Arc::new))?;
+    let mut last =
+        Arc::unwrap_or_clone(observer.latest.take().context("--state follows one host, not a folder of captures")?);
+    if let Some(before) = before {
+        ensure!(
+            !before.is_of_another_host(&last.summary()),
+            "{}: holds the state of {}, not of {}",
+            path.display(),
+            before.host,
+            last.host
+        );
+    }
+    let diagnosis = diagnose(&cluster, &observer.settings, Some(&mut state.history));
+    last.samples.drain(..last.samples.len().saturating_sub(1));
+    state.last = Some(last);
+    match file.save(&state) {
+        // A full disk must not hide a fault.
+        Err(error) if diagnosis.verdict != Verdict::Ok => console::warn(&error.to_string()),
+        saved => saved?,
+    }
+    Ok(diagnosis)
+}
+
+pub(super) fn demo(shared: Shared, console: &mut Console) -> Result<Exit> {
+    const PREFACE: &str =
+        "This is an invented example, not this machine. The readings are made up; the rules are the real ones.";
+    const NEXT: &str = "Every command takes --from demo. Try `rdmascope status --from demo`, `counters` or `qps`.";
+    let shared = Shared { from: vec!["demo".into()], root: None, since: None, ..shared };
+    if shared.json {
+        console::warn(PREFACE);
+        return run(&Args::default(), &shared, console).map(|_| DONE);
+    }
+    console.print(|out| paragraph(out, "", PREFACE))?;
+    run(&Args::default(), &shared, console)?;
+    console.answer(&(), |out| paragraph(out, "", NEXT))?;
+    Ok(DONE)
+}

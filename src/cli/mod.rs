@@ -1,0 +1,94 @@
+//! The command line: a file for each command, with its flags, its calls and its exit code.
+
+mod capture;
+mod console;
+mod counters;
+mod doctor;
+mod explain;
+mod flags;
+mod observer;
+mod qps;
+mod replay;
+mod settings;
+mod state;
+mod status;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use self::{console::Console, flags::Shared};
+
+/// Exit codes. Those of `doctor` are the numbers of its verdicts.
+type Exit = u8;
+const DONE: Exit = 0;
+/// Also for bad usage: a mistyped flag must not look like a critical finding.
+const FAILED: Exit = 3;
+
+/// Says which adapter, cable, switch port, CPU link or process is at fault in an RDMA cluster.
+#[derive(Parser)]
+#[command(
+    version,
+    max_term_width = 100,
+    after_help = "Start with `rdmascope doctor`, or with `rdmascope demo` on a machine with no RDMA."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Is anything wrong, and what do I do?
+    ///
+    /// Exits with 0 for ok, 1 for a warning, 2 for a critical finding and 3 if it could not tell.
+    Doctor(doctor::Args),
+    /// What adapters are here, in what state, capable of what?
+    Status(status::Args),
+    /// What is moving, and what is failing?
+    Counters(counters::Args),
+    /// Who holds which connection?
+    Qps(qps::Args),
+    /// Save the raw readings, to replay or compare later
+    Capture(capture::Args),
+    /// What does this counter or rule mean?
+    Explain(explain::Args),
+    /// Print settings that expect what this known-good host has
+    Settings,
+    /// Run doctor on an invented example
+    Demo,
+}
+
+/// Runs the command line, as the `rdmascope` binary does.
+pub fn run() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(usage) => {
+            // Nothing is left to do about a closed pipe.
+            let _ = usage.print();
+            return if usage.use_stderr() { FAILED } else { DONE }.into();
+        }
+    };
+    let exit = dispatch(cli).unwrap_or_else(|error| {
+        console::warn(&format!("{error:#}"));
+        FAILED
+    });
+    exit.into()
+}
+
+fn dispatch(Cli { command, shared }: Cli) -> Result<Exit> {
+    let console = &mut Console::new(shared.json);
+    match command {
+        Command::Doctor(args) => doctor::run(&args, &shared, console),
+        Command::Status(args) => status::run(&args, &shared, console),
+        Command::Counters(args) => counters::run(&args, &shared, console),
+        Command::Qps(args) => qps::run(&args, &shared, console),
+        Command::Capture(args) => capture::run(&args, &shared, console),
+        Command::Explain(args) => explain::run(&args, console),
+        Command::Settings => settings::run(&shared, console),
+        Command::Demo => doctor::demo(shared, console),
+    }
+}

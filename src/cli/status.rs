@@ -1,0 +1,33 @@
+//! `status`.
+
+use anyhow::Result;
+
+use super::{
+    Console, Exit, console,
+    flags::{Shared, Target},
+    observer::{Observer, Plan},
+};
+use crate::{output::status::Status, probe::Sources};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Show one adapter or port
+    #[arg(value_name = "ADAPTER[/PORT]")]
+    target: Option<Target>,
+    /// Add limits, capabilities, MTUs, GIDs and P_Keys
+    #[arg(short, long)]
+    verbose: bool,
+}
+
+pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result<Exit> {
+    let details = if args.verbose || shared.json { Sources::DETAILS | Sources::VERBS } else { Sources::empty() };
+    let plan = Plan {
+        host: Some(Sources::PORTS | Sources::ADDRESSES | details),
+        target: args.target.as_ref(),
+        ..Plan::default()
+    };
+    let cluster = Observer::new(shared, plan)?.next(None)?;
+    let status = Status::new(&cluster);
+    console.answer(&status, |out| if args.verbose { status.write_details(out) } else { status.write_table(out) })?;
+    Ok(console::finish(&cluster.gaps_with(|host| host.gaps(|_, _| true))))
+}

@@ -1,0 +1,141 @@
+//! What `doctor --state` remembers from run to run. It is stored, so fields may only be added.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Finding, Severity};
+use crate::{
+    catalog::Rule,
+    input::Thresholds,
+    model::{Adapter, Host},
+    types::words,
+};
+
+const MAX_FLAPS_PER_LINK: usize = 64;
+const MAX_FINDINGS: usize = 1024;
+/// These rest on growth, which the next run no longer sees. Flaps are counted apart.
+const PASSING: [Rule; 5] =
+    [Rule::LinkErrors, Rule::ReceiveErrors, Rule::Discards, Rule::PauseStorm, Rule::Retransmissions];
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct History {
+    /// By the adapter's identity.
+    pub(super) adapters: BTreeMap<String, SeenAdapter>,
+    /// By link: when flaps were seen, and how many.
+    flaps: BTreeMap<String, Vec<(Timestamp, u64)>>,
+    findings: Vec<Remembered>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct SeenAdapter {
+    pub name: String,
+    pub time: Timestamp,
+    pub ports: BTreeMap<u32, SeenPort>,
+}
+
+/// A port at its best.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct SeenPort {
+    pub last_active: Timestamp,
+    pub last_at_best: Timestamp,
+    pub rate_gbps: Option<f64>,
+    pub bond_members: Option<usize>,
+    pub had_default_route: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Remembered {
+    time: Timestamp,
+    cause: Option<String>,
+    finding: Finding,
+}
+
+pub(super) fn age(now: Timestamp, then: Timestamp) -> Duration {
+    now.duration_since(then).unsigned_abs()
+}
+
+impl History {
+    pub(super) fn forget_old(&mut self, now: Timestamp, limits: &Thresholds) {
+        let is_recent = |time| age(now, time) <= limits.history;
+        self.adapters.retain(|_, adapter| {
+            adapter.ports.retain(|_, port| is_recent(port.last_active));
+            for port in adapter.ports.values_mut().filter(|port| !is_recent(port.last_at_best)) {
+                (port.rate_gbps, port.bond_members) = (None, None);
+            }
+            is_recent(adapter.time)
+        });
+        self.flaps.retain(|_, flaps| {
+            flaps.retain(|(time, _)| is_recent(*time));
+            !flaps.is_empty()
+        });
+        self.findings.retain(|old| age(now, old.time) <= limits.expire);
+    }
+
+    /// Notes what a host has, so that its loss can be seen later.
+    pub(super) fn observe(&mut self, host: &Host) {
+        // Virtual functions come and go with their guests.
+        for adapter in host.adapters.iter().filter(|adapter| adapter.pci.parent.is_none() && !adapter.is_silent) {
+            let fresh = || SeenAdapter { name: String::new(), time: host.time, ports: BTreeMap::new() };
+            let seen = self.adapters.entry(adapter.identity()).or_insert_with(fresh);
+            (seen.name, seen.time) = (adapter.name.clone(), host.time);
+            for port in adapter.ports.iter().filter(|port| port.is_active()) {
+                let mut now = SeenPort {
+                    last_active: host.time,
+                    last_at_best: host.time,
+                    rate_gbps: port.rate_gbps,
+                    bond_members: port.bond.as_ref().map(|bond| bond.members.len()),
+                    had_default_route: host.routes_by_default_through(port),
+                };
+                if let Some(best) = seen
+                    .ports
+                    .get(&port.number)
+                    .filter(|best| best.rate_gbps > now.rate_gbps || best.bond_members > now.bond_members)
+                {
+                    (now.last_at_best, now.rate_gbps, now.bond_members) =
+                        (best.last_at_best, best.rate_gbps, best.bond_members);
+                }
+                seen.ports.insert(port.number, now);
+            }
+        }
+    }
+
+    pub(super) fn port(&self, adapter: &Adapter, number: u32) -> Option<&SeenPort> {
+        self.adapters.get(&adapter.identity())?.ports.get(&number)
+    }
+
+    /// Adds new flaps, and returns all that are remembered with the time of the last.
+    pub(super) fn count_flaps(&mut self, link: &str, now: Timestamp, new: u64) -> Option<(u64, Timestamp)> {
+        if new > 0 {
+            let flaps = self.flaps.entry(link.to_owned()).or_default();
+            flaps.push((now, new));
+            flaps.drain(..flaps.len().saturating_sub(MAX_FLAPS_PER_LINK));
+        }
+        let flaps = self.flaps.get(link)?;
+        Some((flaps.iter().fold(0, |sum, (_, count)| sum.saturating_add(*count)), flaps.last()?.0))
+    }
+
+    /// Keeps this run's passing findings, and adds those of earlier runs as warnings until they expire.
+    pub(super) fn recall_findings(&mut self, findings: &mut Vec<Finding>, now: Timestamp) {
+        self.findings.retain(|old| {
+            !findings.iter().any(|new| new.is_problem() && (&new.rule, &new.cause) == (&old.finding.rule, &old.cause))
+        });
+        let recalled: Vec<Finding> = self.findings.iter().map(|old| old.recalled(now)).collect();
+        let is_passing =
+            |finding: &&Finding| finding.is_problem() && finding.rule.parse().is_ok_and(|rule| PASSING.contains(&rule));
+        let remember =
+            |finding: &Finding| Remembered { time: now, cause: finding.cause.clone(), finding: finding.clone() };
+        self.findings.extend(findings.iter().filter(is_passing).map(remember));
+        self.findings.drain(..self.findings.len().saturating_sub(MAX_FINDINGS));
+        findings.extend(recalled);
+    }
+}
+
+impl Remembered {
+    fn recalled(&self, now: Timestamp) -> Finding {
+        let summary = format!("{} (seen {} ago, not since)", self.finding.summary, words::span(age(now, self.time)));
+        Finding { severity: Severity::Warning, summary, cause: self.cause.clone(), ..self.finding.clone() }
+    }
+}

@@ -1,0 +1,174 @@
+//! The rules for one host.
+
+mod adapters;
+mod addressing;
+mod expectations;
+mod pcie;
+mod ports;
+mod processes;
+mod rate;
+mod traffic;
+
+pub(crate) use expectations::expectations;
+
+use super::{
+    Finding, History, Report, Scope, Severity, Subject,
+    link::{End, Link},
+};
+use crate::{
+    catalog::Rule,
+    input::{ExpectedAdapter, ExpectedPort, Settings},
+    model::{Adapter, Host, Port},
+    types::words,
+};
+
+/// `among_many` puts the host's name in every summary.
+pub(super) fn check(host: &Host, among_many: bool, settings: &Settings, history: &mut History, report: &mut Report) {
+    let subject = Examined::new(host, among_many, settings);
+    for gap in host.gaps(|adapter, port| !settings.ignores(adapter, port)) {
+        report.incomplete(Rule::PortDown, subject.prefixed(&gap));
+    }
+    if let Some(earlier) = &host.earlier {
+        history.observe(earlier);
+    }
+    adapters::check(&subject, history, report);
+    ports::check(&subject, history, report);
+    rate::check(&subject, history, report);
+    traffic::check(&subject, history, report);
+    pcie::check(&subject, report);
+    addressing::check(&subject, report);
+    processes::check(&subject, report);
+    history.observe(host);
+}
+
+/// A host, narrowed to what the rules should judge.
+struct Examined<'a> {
+    host: &'a Host,
+    settings: &'a Settings,
+    among_many: bool,
+    adapters: Vec<&'a Adapter>,
+    ports: Vec<HostPort<'a>>,
+}
+
+#[derive(Clone, Copy)]
+struct HostPort<'a> {
+    adapter: &'a Adapter,
+    port: &'a Port,
+}
+
+impl<'a> Examined<'a> {
+    fn new(host: &'a Host, among_many: bool, settings: &'a Settings) -> Self {
+        let mut adapters: Vec<_> =
+            host.adapters.iter().filter(|adapter| !settings.ignores(&adapter.name, None)).collect();
+        // A virtual function repeats its parent's link, unless it is all that this host sees.
+        if adapters.iter().any(|adapter| adapter.pci.parent.is_none()) {
+            adapters.retain(|adapter| adapter.pci.parent.is_none());
+        }
+        let ports =
+            adapters.iter().flat_map(|&adapter| adapter.ports.iter().map(move |port| HostPort { adapter, port }));
+        let ports = ports.filter(|it| !settings.ignores(&it.adapter.name, Some(it.port.number))).collect();
+        Self { host, settings, among_many, adapters, ports }
+    }
+
+    fn prefixed(&self, text: &str) -> String {
+        if self.among_many { format!("{} {text}", self.host.name) } else { text.to_owned() }
+    }
+
+    /// The place to name for something that applies to the whole host.
+    fn everywhere(&self) -> &str {
+        if self.among_many { &self.host.name } else { "" }
+    }
+
+    fn label(&self, it: HostPort) -> String {
+        self.prefixed(&it.name())
+    }
+
+    fn subject(&self, adapter: Option<&str>, port: Option<u32>) -> Subject {
+        Subject { host: Some(self.host.name.clone()), adapter: adapter.map(str::to_owned), guid: None, port }
+    }
+
+    fn port_subject(&self, it: HostPort) -> Subject {
+        self.subject(Some(&it.adapter.name), Some(it.port.number))
+    }
+
+    fn active_ports(&self) -> impl Iterator<Item = HostPort<'a>> {
+        self.ports.iter().copied().filter(|it| it.port.is_active())
+    }
+
+    fn expected_adapter(&self, adapter: &Adapter) -> Option<&'a ExpectedAdapter> {
+        let expected = &self.settings.adapters;
+        let by_address =
+            expected.iter().find(|wanted| wanted.pci.is_some() && wanted.pci.as_ref() == adapter.pci.address());
+        by_address.or_else(|| expected.iter().find(|wanted| wanted.name == adapter.name))
+    }
+
+    fn expected_port(&self, it: HostPort) -> Option<&'a ExpectedPort> {
+        self.expected_adapter(it.adapter)?.ports.iter().find(|port| port.number == it.port.number)
+    }
+
+    /// The same port of other cards of the same type, which a site cables alike.
+    fn likes(&self, it: HostPort<'a>) -> impl Iterator<Item = HostPort<'a>> {
+        self.ports.iter().copied().filter(move |other| {
+            let role = |HostPort { adapter, port }: HostPort<'a>| {
+                let function = adapter.pci.card_and_function().map(|(_, function)| function);
+                (&adapter.model, &adapter.board, function, port.number, port.link_layer, port.bond.is_some())
+            };
+            let same_card = it.adapter.system_guid.is_some() && it.adapter.system_guid == other.adapter.system_guid;
+            let is_management = self.host.routes_by_default_through(other.port);
+            other.adapter.name != it.adapter.name && !same_card && !is_management && role(*other) == role(it)
+        })
+    }
+
+    /// A link that carries the default route while others carry the jobs.
+    fn is_management(&self, it: HostPort, history: Option<&History>) -> bool {
+        let had_route = history
+            .and_then(|history| history.port(it.adapter, it.port.number))
+            .is_some_and(|seen| seen.had_default_route);
+        let carries_jobs = |other: HostPort| {
+            other.name() != it.name()
+                && !self.host.routes_by_default_through(other.port)
+                && (!other.port.is_ethernet() || other.port.routable_gid().is_some())
+        };
+        (had_route || self.host.routes_by_default_through(it.port))
+            && self.expected_port(it).is_none()
+            && self.active_ports().any(carries_jobs)
+    }
+
+    fn link(&self, it: HostPort<'a>, history: &History) -> Link<'a> {
+        Link {
+            label: self.label(it),
+            key: self.host.cable_key(it.adapter, it.port.number),
+            subjects: vec![self.port_subject(it)],
+            scope: Scope::Host,
+            ends: vec![End { label: self.label(it), counters: &it.port.counters }],
+            rate_gbps: it.port.rate_gbps,
+            time: self.host.time,
+            window: self.host.window,
+            ceiling: if self.is_management(it, Some(history)) { Severity::Warning } else { Severity::Critical },
+        }
+    }
+
+    /// One informative finding for all the ports that it applies to, each with its evidence.
+    fn inform(&self, rule: Rule, predicate: &str, ports: Vec<(HostPort, Vec<String>)>) -> Option<Finding> {
+        let names = words::some_of(ports.iter().map(|(it, _)| it.name()));
+        let subjects: Vec<_> = ports.iter().map(|(it, _)| self.port_subject(*it)).collect();
+        let evidence = ports.into_iter().flat_map(|(_, lines)| lines);
+        (!subjects.is_empty()).then(|| {
+            Finding::new(rule, Severity::Info, subjects, self.prefixed(&format!("{names}: {predicate}")))
+                .evidence(evidence)
+        })
+    }
+}
+
+impl HostPort<'_> {
+    fn name(self) -> String {
+        format!("{}/{}", self.adapter.name, self.port.number)
+    }
+}
+
+/// The value that most of `values` share, with the number that do. In a tie, the greatest.
+pub(super) fn commonest<T: PartialOrd + Clone>(values: impl IntoIterator<Item = T>) -> Option<(T, usize)> {
+    let mut values: Vec<T> = values.into_iter().collect();
+    values.sort_by(|a, b| a.partial_cmp(b).unwrap_or(std::cmp::Ordering::Equal));
+    values.chunk_by(|a, b| a == b).max_by_key(|run| run.len()).map(|run| (run[0].clone(), run.len()))
+}

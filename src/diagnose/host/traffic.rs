@@ -1,0 +1,200 @@
+//! What a host's counters say: link errors, pause, congestion and retransmission.
+
+use itertools::Itertools;
+
+use super::{Examined, HostPort};
+use crate::{
+    catalog::{Concept, Rule},
+    diagnose::{
+        Finding, History, Report, Scope,
+        Severity::{Critical, Info, Warning},
+        link::{End, Link, judged_seconds},
+    },
+    input::Thresholds,
+    model::{Counter, Measured},
+    types::{PortState, words},
+};
+
+const RESENT: [Concept; 3] = [Concept::Retransmissions, Concept::SequenceNaks, Concept::OutOfSequence];
+const RETRIES: [Concept; 5] = [Concept::RetriesExceeded, Concept::AckTimeouts, RESENT[0], RESENT[1], RESENT[2]];
+const CONGESTION: [Concept; 4] = [Concept::CnpSent, Concept::CnpHandled, Concept::EcnMarked, Concept::XmitWait];
+const PAUSE_FRAMES: [Concept; 2] = [Concept::RxPauseFrames, Concept::TxPauseFrames];
+
+/// Each rule, with the concepts of which it needs at least one.
+const NEEDS: [(Rule, &[Concept]); 5] = [
+    (Rule::LinkErrors, &[Concept::SymbolErrors, Concept::CrcErrors]),
+    (Rule::LinkFlap, &[Concept::LinkDowns]),
+    (Rule::Discards, &[Concept::TxDiscards, Concept::RxDiscards]),
+    (Rule::Retransmissions, &RETRIES),
+    (Rule::Pause, &[Concept::RxPauseTime, Concept::RxPauseFrames]),
+];
+
+pub(super) fn check(host: &Examined, history: &mut History, report: &mut Report) {
+    let limits = &host.settings.thresholds;
+    let up: Vec<HostPort> = host.ports.iter().copied().filter(|it| it.port.state != Ok(PortState::Down)).collect();
+    for &it in &host.ports {
+        let link = host.link(it, history);
+        if it.port.state == Ok(PortState::Down) {
+            history.count_flaps(&link.key, link.time, link.grew(Concept::LinkDowns));
+            continue;
+        }
+        link.check(limits, history, report);
+        report.findings.extend(pause_storm(&link));
+        report.findings.extend(pause(&link, it, limits));
+        report.findings.extend(retransmissions(&link, limits));
+        note_missing_counters(host, it, &link, report);
+    }
+    // cxgb4 counts for the whole adapter.
+    for it in up.iter().unique_by(|it| &it.adapter.name).filter(|it| !it.adapter.counters.list.is_empty()) {
+        let label = host.prefixed(&it.adapter.name);
+        let ends = vec![End { label: label.clone(), counters: &it.adapter.counters }];
+        let subjects = vec![host.subject(Some(&it.adapter.name), None)];
+        report.findings.extend(retransmissions(&Link { label, ends, subjects, ..host.link(*it, history) }, limits));
+    }
+    let signs = |concepts: &[Concept]| {
+        up.iter()
+            .map(|&it| (it, host.link(it, history).evidence(concepts)))
+            .filter(|(_, lines)| !lines.is_empty())
+            .collect()
+    };
+    let congestion = host.inform(Rule::Congestion, "signs of congestion", signs(&CONGESTION));
+    report.findings.extend(congestion.map(|finding| finding.scope(Scope::Fabric)));
+    let starved = signs(&[Concept::OutOfBuffer, Concept::RnrNaks]);
+    report.findings.extend(host.inform(Rule::ReceiverNotReady, "packets found no receive buffer", starved));
+    report.findings.extend(old_errors(host, &up));
+}
+
+fn note_missing_counters(host: &Examined, it: HostPort, link: &Link, report: &mut Report) {
+    let counters = || it.port.counters.list.iter().chain(&it.adapter.counters.list);
+    for (rule, concepts) in NEEDS.iter().filter(|(rule, _)| *rule != Rule::Pause || it.port.is_ethernet()) {
+        let stands_for_it =
+            || counters().filter(|counter| counter.concept.is_some_and(|concept| concepts.contains(&concept)));
+        if host.host.window.is_none() {
+            let why = if host.host.earlier.is_some() {
+                "counters cannot be compared across a reboot"
+            } else {
+                "growth takes two readings"
+            };
+            report.skip(*rule, why, host.everywhere());
+        } else if stands_for_it().next().is_none() {
+            report.skip(*rule, "there is no counter for it", &link.label);
+        } else if stands_for_it().all(|counter| counter.growth.is_none()) {
+            report.skip(*rule, "the earlier reading lacks the counters", &link.label);
+        }
+    }
+    let own = [
+        (Rule::Retransmissions, Concept::AckTimeouts),
+        (Rule::Retransmissions, Concept::RetriesExceeded),
+        (Rule::Congestion, Concept::XmitWait),
+    ];
+    own.into_iter().for_each(|(rule, concept)| link.ends[0].note_if_blind(rule, concept, report));
+}
+
+fn pause_storm(link: &Link) -> Option<Finding> {
+    let (severity, predicate) = match (link.grew(Concept::PauseStorms), link.grew(Concept::PauseStormWarnings)) {
+        (0, 0) => return None,
+        (0, _) => (Warning, "stalled, and came near a pause storm"),
+        _ => (Critical, "stalled in a pause storm"),
+    };
+    Some(
+        link.finding(Rule::PauseStorm, severity, predicate)
+            .evidence(link.evidence(&[Concept::PauseStorms, Concept::PauseStormWarnings])),
+    )
+}
+
+fn pause(link: &Link, it: HostPort, limits: &Thresholds) -> Option<Finding> {
+    // Priorities and bond members pause side by side, so their times do not add up.
+    let longest = |concept| {
+        let durations = it.port.counters.list.iter().filter(|counter| counter.concept == Some(concept));
+        let (counter, microseconds) =
+            durations.filter_map(|counter| Some((counter, counter.delta()?))).max_by_key(|(_, time)| *time)?;
+        let share = (microseconds as f64 / 1e6 / judged_seconds(link.window)).min(1.0);
+        (share > 0.0)
+            .then(|| (share, format!("{} +{} µs at {}", counter.name, words::number(microseconds), link.label)))
+    };
+    let (sent, received) = (longest(Concept::TxPauseTime), longest(Concept::RxPauseTime));
+    let share = |side: &Option<(f64, String)>| side.as_ref().map_or(0.0, |(share, _)| *share);
+    let finding = if share(&sent) > limits.pause_share {
+        link.finding(
+            Rule::Pause,
+            Warning,
+            &format!("cannot keep up, and pauses the network {} of the time", words::percent(share(&sent))),
+        )
+        .action("Check this host's PCIe link, its memory bandwidth and the NUMA placement of the job.")
+    } else if share(&received) > limits.pause_share {
+        link.finding(
+            Rule::Pause,
+            Warning,
+            &format!("is paused by the network {} of the time", words::percent(share(&received))),
+        )
+        .scope(Scope::Fabric)
+    } else if sent.is_some() || received.is_some() || PAUSE_FRAMES.iter().any(|concept| link.grew(*concept) > 0) {
+        link.finding(Rule::Pause, Info, "uses flow control").action("Nothing, unless jobs are slow.")
+    } else {
+        return None;
+    };
+    let durations = [sent, received].into_iter().flatten().map(|(_, line)| line);
+    Some(finding.evidence(durations).evidence(link.evidence(&PAUSE_FRAMES)))
+}
+
+fn retransmissions(link: &Link, limits: &Thresholds) -> Option<Finding> {
+    /// Fewer than this make no share worth quoting.
+    const ENOUGH_TO_JUDGE: u64 = 100;
+    let evidence = link.evidence(&RETRIES);
+    let resent = RESENT.map(|concept| link.grew(concept)).into_iter().max().unwrap_or(0);
+    let packets = link.grew(Concept::TxPackets).max(link.grew(Concept::RxPackets));
+    let (severity, predicate) = if link.grew(Concept::RetriesExceeded) > 0 {
+        (Warning, "gave up on a peer that did not answer".into())
+    } else if link.grew(Concept::AckTimeouts) as f64 / judged_seconds(link.window)
+        > f64::from(limits.ack_timeouts_per_second)
+    {
+        (Warning, "waits in vain for acknowledgements".into())
+    } else if resent >= ENOUGH_TO_JUDGE && packets > 0 && resent as f64 / packets as f64 > limits.resent_share {
+        (
+            Warning,
+            format!(
+                "has {} of its packets lost or reordered",
+                words::percent((resent as f64 / packets as f64).min(1.0))
+            ),
+        )
+    } else if !evidence.is_empty() {
+        (Info, "sent a few packets again".into())
+    } else {
+        return None;
+    };
+    // The loss may be anywhere between this host and its peers.
+    Some(link.finding(Rule::Retransmissions, severity, &predicate).scope(Scope::Fabric).evidence(evidence))
+}
+
+fn old_errors(host: &Examined, ports: &[HostPort]) -> Option<Finding> {
+    let errors = [
+        Concept::SymbolErrors,
+        Concept::CrcErrors,
+        Concept::IntegrityErrors,
+        Concept::BufferOverruns,
+        Concept::ReceiveErrors,
+    ];
+    let totals = |it: HostPort| {
+        let is_old = |concept| errors.contains(&concept) && it.port.counters.grew(concept) == 0;
+        let old = it
+            .port
+            .counters
+            .list
+            .iter()
+            .filter(|counter| counter.concept.is_some_and(is_old) && counter.value() > Some(0));
+        let total = |counter: &Counter| {
+            let full = counter.count.reason().map(|reason| format!(" ({reason})")).unwrap_or_default();
+            format!("{} {}{full}", counter.name, words::number(counter.value().unwrap_or(0)))
+        };
+        old.map(total).join(", ")
+    };
+    let alike = ports.iter().map(|&it| (totals(it), it)).filter(|(totals, _)| !totals.is_empty()).collect_vec();
+    let lines = alike.iter().unique_by(|(totals, _)| totals).map(|(totals, _)| {
+        format!(
+            "{totals} at {}",
+            words::some_of(alike.iter().filter(|(other, _)| other == totals).map(|(_, it)| it.name()))
+        )
+    });
+    let ports = alike.iter().map(|(_, it)| (*it, Vec::new())).collect();
+    Some(host.inform(Rule::OldErrors, "errors of unknown age", ports)?.evidence(lines))
+}

@@ -1,0 +1,44 @@
+//! The rules: a model and a site's settings in, findings out.
+
+mod finding;
+mod history;
+mod host;
+mod link;
+mod report;
+
+pub use finding::{Finding, Scope, Severity, Subject};
+pub(crate) use history::History;
+pub(crate) use host::expectations;
+pub use report::{Diagnosis, NotChecked, Verdict};
+
+use self::report::Report;
+use crate::{input::Settings, model::Cluster, types::words};
+
+/// `history` is what earlier runs on the same host remembered. It is brought up to date.
+pub(crate) fn diagnose(cluster: &Cluster, settings: &Settings, mut history: Option<&mut History>) -> Diagnosis {
+    let mut report = Report::default();
+    let now = cluster.hosts.iter().map(|host| host.time).max().unwrap_or_default();
+    if let Some(history) = &mut history {
+        history.forget_old(now, &settings.thresholds);
+    }
+    for host in &cluster.hosts {
+        let mut fresh = History::default();
+        let history = history.as_deref_mut().unwrap_or(&mut fresh);
+        host::check(host, cluster.hosts.len() > 1, settings, history, &mut report);
+    }
+    if let Some(history) = history {
+        history.recall_findings(&mut report.findings, now);
+    }
+    for gap in &cluster.gaps {
+        report.incomplete("input", gap.clone());
+    }
+    report.finish(extent(cluster), cluster.window())
+}
+
+fn extent(cluster: &Cluster) -> String {
+    let ports = words::count(cluster.hosts.iter().flat_map(|host| host.ports()).count(), "port");
+    match cluster.hosts.len() {
+        1 => ports,
+        hosts => format!("{ports} of {}", words::count(hosts, "host")),
+    }
+}

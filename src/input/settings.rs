@@ -1,0 +1,119 @@
+//! A site's settings: thresholds, ports to ignore, and what a host should have.
+
+use std::{path::Path, time::Duration};
+
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
+use wildmatch::WildMatch;
+
+use super::text;
+use crate::capture::{FileError, open};
+
+const LIMIT_MIB: u64 = 1;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Settings {
+    /// Adapters and ports, as in `mlx5_3` or `mlx5_*/2`.
+    pub ignore: Vec<String>,
+    pub thresholds: Thresholds,
+    #[serde(rename = "adapter", skip_serializing_if = "Vec::is_empty")]
+    pub adapters: Vec<ExpectedAdapter>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Thresholds {
+    #[serde(deserialize_with = "share")]
+    pub bit_error_rate: f64,
+    pub flaps: u32,
+    #[serde(with = "humantime_serde")]
+    pub settle: Duration,
+    #[serde(with = "humantime_serde")]
+    pub expire: Duration,
+    #[serde(with = "humantime_serde")]
+    pub history: Duration,
+    pub recoveries_per_minute: u32,
+    pub receive_errors_per_second: u32,
+    pub discards_per_second: u32,
+    pub discards: u32,
+    pub ack_timeouts_per_second: u32,
+    #[serde(deserialize_with = "share")]
+    pub resent_share: f64,
+    #[serde(deserialize_with = "share")]
+    pub pause_share: f64,
+    pub module_warning_celsius: u32,
+    pub module_critical_celsius: u32,
+}
+
+impl Default for Thresholds {
+    fn default() -> Self {
+        Self {
+            bit_error_rate: 1e-12,
+            flaps: 3,
+            settle: Duration::from_secs(600),
+            expire: Duration::from_secs(3600),
+            history: Duration::from_secs(86400),
+            recoveries_per_minute: 5,
+            receive_errors_per_second: 10,
+            discards_per_second: 100,
+            discards: 1000,
+            ack_timeouts_per_second: 1,
+            resent_share: 0.01,
+            pause_share: 0.1,
+            module_warning_celsius: 65,
+            module_critical_celsius: 75,
+        }
+    }
+}
+
+fn share<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    let value = f64::deserialize(deserializer)?;
+    if value > 0.0 && value <= 1.0 { Ok(value) } else { Err(D::Error::custom("must be above 0 and at most 1")) }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ExpectedAdapter {
+    pub name: String,
+    /// Finds the adapter again after a rename.
+    pub pci: Option<String>,
+    pub firmware: Option<String>,
+    /// These must be active.
+    #[serde(default, rename = "port", skip_serializing_if = "Vec::is_empty")]
+    pub ports: Vec<ExpectedPort>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ExpectedPort {
+    pub number: u32,
+    pub rate_gbps: Option<f64>,
+    pub mtu: Option<u32>,
+    pub gid_index: Option<u32>,
+    pub bond_members: Option<usize>,
+}
+
+impl Settings {
+    pub fn load(path: &Path) -> Result<Self, FileError> {
+        let text = text::read_all(open(path)?, path, LIMIT_MIB)?;
+        toml::from_str(&text).map_err(|error| {
+            let line = error.span().map_or(1, |span| text.bytes().take(span.start).filter(|b| *b == b'\n').count() + 1);
+            let shown = text.lines().nth(line - 1).unwrap_or_default().trim();
+            FileError::new(path, format!("line {line} ({shown:.60}): {}", error.message()))
+        })
+    }
+
+    /// The entries that name whole adapters, which are then not read at all.
+    pub fn ignored_adapters(&self) -> impl Iterator<Item = WildMatch> {
+        self.ignore
+            .iter()
+            .filter(|entry| !entry.contains('/'))
+            .map(|entry| WildMatch::new_case_insensitive(entry.trim()))
+    }
+
+    pub fn ignores(&self, adapter: &str, port: Option<u32>) -> bool {
+        self.ignore.iter().map(|entry| WildMatch::new_case_insensitive(entry.trim())).any(|pattern| {
+            pattern.matches(adapter) || port.is_some_and(|port| pattern.matches(&format!("{adapter}/{port}")))
+        })
+    }
+}

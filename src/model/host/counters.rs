@@ -1,0 +1,246 @@
+//! The counters of a port or device, and their growth.
+
+use std::{borrow::Cow, sync::Arc, time::Duration};
+
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::netdev::{Bond, Netdev};
+use crate::{
+    capture::{
+        Dir, Raw,
+        nldev::{self, attr},
+    },
+    catalog::{Class, Concept, CounterSpec, CounterTable, Driver, Kind, Unit, ethernet_counters, port_counters},
+    model::{Change, Measured},
+    types::{Count, Growth, Reason},
+};
+
+/// In the order in which they are trusted for a concept's total.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum Source {
+    #[serde(rename = "hw_counters")]
+    #[strum(serialize = "hw_counters")]
+    Driver,
+    CountersExt,
+    Counters,
+    Ethtool,
+    Netdev,
+}
+
+#[derive(Debug)]
+pub(crate) struct Counter {
+    pub name: Cow<'static, str>,
+    pub source: Source,
+    pub netdev: Option<Arc<str>>,
+    pub spec: Option<&'static CounterSpec>,
+    pub concept: Option<Concept>,
+    /// Units in one count.
+    scale: u8,
+    /// In counts, as is `growth`.
+    pub count: Count,
+    pub growth: Option<Growth>,
+}
+
+impl Counter {
+    pub fn kind(&self) -> Kind {
+        self.spec.map_or(Kind::Counter, CounterSpec::kind)
+    }
+
+    pub fn class(&self) -> Option<Class> {
+        self.spec.map(|spec| spec.class)
+    }
+
+    pub fn unit(&self) -> Option<Unit> {
+        self.spec.map(|spec| spec.unit)
+    }
+
+    fn in_units(&self, counts: u64) -> u64 {
+        counts.saturating_mul(self.scale.into())
+    }
+
+    pub fn value(&self) -> Option<u128> {
+        self.count.value().map(|counts| u128::from(counts) * u128::from(self.scale))
+    }
+
+    pub fn delta(&self) -> Option<u64> {
+        self.growth?.exact().map(|counts| self.in_units(counts))
+    }
+
+    pub fn per_second(&self, window: Option<Duration>) -> Option<f64> {
+        per_second(self.delta()?, window)
+    }
+
+    fn key(&self) -> (Source, Option<&str>, &str) {
+        (self.source, self.netdev.as_deref(), &self.name)
+    }
+}
+
+pub(super) fn per_second(amount: u64, window: Option<Duration>) -> Option<f64> {
+    window.filter(|window| !window.is_zero()).map(|window| amount as f64 / window.as_secs_f64())
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Counters {
+    /// Sorted by source, netdev and name.
+    pub list: Vec<Counter>,
+    /// Whole sources that could not be read.
+    pub failures: Vec<String>,
+}
+
+impl Counters {
+    pub(super) fn of_device(device: &Dir, driver: Option<&'static Driver>) -> Self {
+        let mut counters = Self::default();
+        counters.add_driver_counters(device, driver);
+        counters.sorted()
+    }
+
+    pub(super) fn of_port(
+        device: &Dir,
+        port: &Dir,
+        driver: Option<&'static Driver>,
+        netdev: Option<&Netdev>,
+        bond: Option<&Bond>,
+    ) -> Self {
+        let mut counters = Self::default();
+        counters.add_driver_counters(port, driver);
+        counters.add_port_counters(port, driver);
+        for netdev in bond.map_or_else(|| netdev.into_iter().collect(), |bond| bond.members.iter().collect_vec()) {
+            counters.add_netdev_counters(&device.dir("net").dir(&netdev.name), netdev.name.as_str().into());
+        }
+        counters.sorted()
+    }
+
+    fn sorted(mut self) -> Self {
+        self.list.sort_by(|a, b| a.key().cmp(&b.key()));
+        self.list.dedup_by(|a, b| a.key() == b.key());
+        self.list.shrink_to_fit();
+        self
+    }
+
+    fn add(&mut self, source: Source, table: Option<&'static CounterTable>, name: &str, count: Count) -> &mut Counter {
+        let spec = table.and_then(|table| table.get(name));
+        self.list.push_mut(Counter {
+            name: table.and_then(|table| table.intern(name)).map_or_else(|| Cow::Owned(name.to_owned()), Cow::Borrowed),
+            source,
+            netdev: None,
+            spec,
+            concept: spec.and_then(|spec| spec.concept),
+            scale: spec.map_or(1, CounterSpec::scale),
+            count,
+            growth: None,
+        })
+    }
+
+    fn note_failure(&mut self, dir: &Dir, name: &str) {
+        if let Some(Err(reason)) = dir.raw(name).map(Raw::bytes) {
+            self.failures.push(format!("{name} could not be read ({reason})"));
+        }
+    }
+
+    fn add_driver_counters(&mut self, dir: &Dir, driver: Option<&'static Driver>) {
+        let table = driver.map(Driver::counters);
+        self.note_failure(dir, "hw_counters");
+        for (name, raw) in dir.dir("hw_counters").entries() {
+            self.add(Source::Driver, table, name, count_of(raw));
+        }
+        for entry in nldev::entries(dir.bytes("netlink_counters").unwrap_or_default(), attr::HW_COUNTERS) {
+            if let Some((name, value)) = entry.string(attr::HW_COUNTER_NAME).zip(entry.number(attr::HW_COUNTER_VALUE)) {
+                self.add(Source::Driver, table, &name, decoded(value));
+            }
+        }
+    }
+
+    fn add_port_counters(&mut self, port: &Dir, driver: Option<&'static Driver>) {
+        let are_copies = driver.is_some_and(|driver| driver.port_counters_are_copies);
+        self.note_failure(port, "counters");
+        let is_extended = port.raw("counters/unicast_xmit_packets").is_some();
+        for (source, dir) in [(Source::Counters, "counters"), (Source::CountersExt, "counters_ext")] {
+            for (name, raw) in port.dir(dir).entries() {
+                let counter = self.add(source, Some(port_counters()), name, count_of(raw));
+                if let Some(bytes) = driver.and_then(|driver| driver.port_data_bytes).filter(|_| counter.scale > 1) {
+                    counter.scale = bytes;
+                }
+                let Some(spec) = counter.spec else { continue };
+                if are_copies {
+                    counter.concept =
+                        counter.concept.filter(|concept| matches!(concept, Concept::LinkDowns | Concept::SymbolErrors));
+                } else if let Count::Exact(value) = counter.count {
+                    let may_be_narrow = source == Source::Counters && !is_extended;
+                    counter.count =
+                        Count::stopping(value, if may_be_narrow { spec.bits().min(32) } else { spec.bits() });
+                }
+            }
+        }
+    }
+
+    fn add_netdev_counters(&mut self, dir: &Dir, netdev: Arc<str>) {
+        if let Some(Err(reason)) = dir.raw("ethtool").map(Raw::bytes) {
+            self.failures
+                .push(format!("the pause, discard and FEC statistics of its netdev could not be read ({reason})"));
+            self.failures.dedup();
+        }
+        for (path, raw) in dir.entries() {
+            let (source, name) = match path.split_once('/') {
+                Some(("ethtool", name)) => (Source::Ethtool, name),
+                Some(("statistics", name)) => (Source::Netdev, name),
+                None if matches!(path, "carrier_changes" | "carrier_down_count") => (Source::Netdev, path),
+                _ => continue,
+            };
+            self.add(source, Some(ethernet_counters()), name, count_of(raw)).netdev = Some(netdev.clone());
+        }
+    }
+
+    pub(super) fn measure_from(&mut self, earlier: &Self) {
+        for counter in self.list.iter_mut().filter(|counter| counter.kind() == Kind::Counter) {
+            let found = earlier.list.binary_search_by(|old| old.key().cmp(&counter.key()));
+            counter.growth = found.ok().map(|index| counter.count.since(earlier.list[index].count));
+        }
+    }
+
+    /// Each source's counters for a concept. Sources overlap, so they are never added to each other.
+    fn by_source(&self, concept: Concept) -> Vec<Vec<&Counter>> {
+        let matching = self.list.iter().filter(|counter| counter.concept == Some(concept)).collect_vec();
+        matching.chunk_by(|a, b| a.source == b.source).map(<[_]>::to_vec).collect()
+    }
+
+    /// The concept's total in its unit, from the first source that has all its parts. It may be a lower bound.
+    pub fn total(&self, concept: Concept) -> Option<u128> {
+        self.by_source(concept).iter().find_map(|parts| parts.iter().map(|counter| counter.value()).sum())
+    }
+}
+
+impl Measured for Counters {
+    fn change(&self, concept: Concept) -> Option<Change> {
+        let of_source = |parts: &Vec<&Counter>| {
+            let proven = |counter: &Counter| counter.in_units(counter.growth.map_or(0, Growth::at_least));
+            let sum = parts.iter().fold(0_u64, |sum, counter| sum.saturating_add(proven(counter)));
+            let inexact = parts.iter().find(|counter| counter.growth.is_some_and(|growth| growth.exact().is_none()));
+            let first = inexact.or(parts.iter().find(|counter| counter.growth.is_some()))?;
+            if sum == 0 {
+                return Some(Change { name: first.name.to_string(), growth: first.growth? });
+            }
+            let name =
+                parts.iter().filter(|counter| proven(counter) > 0).map(|counter| &counter.name).unique().join(" + ");
+            Some(Change { name, growth: if inexact.is_some() { Growth::AtLeast(sum) } else { Growth::By(sum) } })
+        };
+        let changes = self.by_source(concept).iter().filter_map(of_source).collect_vec();
+        changes.into_iter().rev().max_by_key(|change| (change.growth.at_least(), change.growth.exact().is_some()))
+    }
+}
+
+fn count_of(raw: &Raw) -> Count {
+    match raw.text() {
+        Ok(text) if text.starts_with("N/A") => Count::Unknown(Reason::Unsupported),
+        Ok(text) => text.parse().map_or(Count::Unknown(Reason::Invalid), decoded),
+        Err(reason) => Count::Unknown(reason),
+    }
+}
+
+/// Drivers give all ones for a value that they could not decode.
+fn decoded(value: u64) -> Count {
+    if value == u64::MAX { Count::Unknown(Reason::Invalid) } else { Count::Exact(value) }
+}

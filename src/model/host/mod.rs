@@ -1,0 +1,186 @@
+//! One host at one time, and what changed since an earlier time.
+
+mod adapter;
+mod counters;
+mod cxgb4;
+mod netdev;
+mod pci;
+mod port;
+mod processes;
+mod queue_pairs;
+mod verbs;
+
+use std::time::Duration;
+
+use itertools::{Either, Itertools};
+use jiff::Timestamp;
+
+pub(crate) use self::{
+    adapter::{Adapter, Sensor},
+    counters::{Counter, Counters, Source},
+    cxgb4::Cxgb4QueuePair,
+    pci::{PciFunction, PcieLink},
+    port::Port,
+    processes::Process,
+    queue_pairs::{QpState, QpType, QueuePair, Resources},
+    verbs::{Attribute, Notation},
+};
+use super::Snapshot;
+use crate::{
+    capture::Dir,
+    types::{Reason, words},
+};
+
+#[derive(Debug)]
+pub(crate) struct Host {
+    pub name: String,
+    pub time: Timestamp,
+    /// In natural order.
+    pub adapters: Vec<Adapter>,
+    /// Entries that were not read, each with the reason.
+    pub skipped: Vec<(String, String)>,
+    /// Why the adapters could not be listed.
+    pub listing_failure: Option<Reason>,
+    pub resources: Resources,
+    /// InfiniBand functions and GPUs.
+    pub pci_functions: Vec<PciFunction>,
+    pub is_virtual_machine: bool,
+    default_route_netdevs: Vec<String>,
+    /// The earlier reading, without its counters.
+    pub earlier: Option<Box<Host>>,
+    /// The time over which counters grew. There is none across a reboot.
+    pub window: Option<Duration>,
+}
+
+impl Host {
+    pub fn decode(now: Snapshot, earlier: Option<Snapshot>) -> Option<Self> {
+        let mut host = Self::decode_one(now)?;
+        let Some((earlier, mut before)) = earlier.and_then(|earlier| Some((earlier, Self::decode_one(earlier)?)))
+        else {
+            return Some(host);
+        };
+        host.window = now.since(earlier).filter(|_| now.same_boot(earlier));
+        for adapter in &mut host.adapters {
+            if let Some(old) = before.adapters.iter_mut().find(|old| old.is_same_as(adapter)) {
+                adapter.measure_from(old, host.window.is_some());
+            }
+        }
+        host.earlier = Some(Box::new(before));
+        Some(host)
+    }
+
+    fn decode_one(Snapshot { capture, sample }: Snapshot) -> Option<Self> {
+        let read = sample.host.as_ref()?;
+        let files = read.files.root();
+        let sorted = read.adapters.iter().sorted_by(|a, b| natord::compare(&a.name, &b.name));
+        let (samples, skipped): (Vec<_>, Vec<_>) =
+            sorted.partition_map(|adapter| match adapter.files.root().string("skipped") {
+                Some(why) => Either::Right((adapter.name.clone(), why)),
+                None => Either::Left(adapter),
+            });
+        let adapters: Vec<Adapter> = samples.iter().map(|adapter| Adapter::decode(adapter, &samples)).collect();
+        Some(Self {
+            name: capture.host.clone(),
+            time: sample.at.time,
+            skipped,
+            listing_failure: files.raw("sys/class/infiniband").and_then(|raw| raw.bytes().err()),
+            resources: Resources::decode(
+                &files,
+                samples.iter().map(|adapter| adapter.files.root()).zip(&adapters),
+                read,
+            ),
+            pci_functions: PciFunction::scanned(&files),
+            is_virtual_machine: is_virtual_machine(&files),
+            default_route_netdevs: default_route_netdevs(&files),
+            adapters,
+            earlier: None,
+            window: None,
+        })
+    }
+
+    pub fn ports(&self) -> impl Iterator<Item = (&Adapter, &Port)> {
+        self.adapters.iter().flat_map(|adapter| adapter.ports.iter().map(move |port| (adapter, port)))
+    }
+
+    /// Drops the adapters and ports that are not `wanted`, with their queue pairs.
+    pub fn narrow(&mut self, wanted: impl Fn(&str, Option<u32>) -> bool) {
+        self.adapters.retain(|adapter| wanted(&adapter.name, None));
+        for adapter in &mut self.adapters {
+            adapter.ports.retain(|port| wanted(&adapter.name, Some(port.number)));
+        }
+        self.resources.queue_pairs.retain(|qp| wanted(&qp.adapter, qp.port));
+    }
+
+    /// The adapter of this host that `adapter` is a virtual function of.
+    pub fn parent_of(&self, adapter: &Adapter) -> Option<&Adapter> {
+        let parent = adapter.pci.parent.as_ref()?;
+        self.adapters.iter().find(|other| other.pci.parent.is_none() && other.pci.address() == Some(parent))
+    }
+
+    /// Whether the port carries the default route, which marks a management link.
+    pub fn routes_by_default_through(&self, port: &Port) -> bool {
+        let netdevs =
+            port.netdev.iter().map(|netdev| &netdev.name).chain(port.gids.iter().filter_map(|gid| gid.netdev.as_ref()));
+        port.is_ethernet() && netdevs.into_iter().any(|name| self.default_route_netdevs.contains(name))
+    }
+
+    /// What was looked for and what to try, if there is no adapter.
+    pub fn absence(&self) -> Option<String> {
+        self.adapters.is_empty().then(|| match self.listing_failure {
+            Some(Reason::Denied) => "no permission to list /sys/class/infiniband; try as root".into(),
+            _ if !self.skipped.is_empty() => {
+                let skipped = self.skipped.iter().map(|(name, why)| format!("{name} ({why})"));
+                format!("no usable RDMA adapter in /sys/class/infiniband; skipped {}", words::some_of(skipped))
+            }
+            _ => "no RDMA adapter in /sys/class/infiniband; look for one with lspci and load its driver \
+                  (mlx5_ib, bnxt_re, irdma), or in a container give the host's mounts with --root"
+                .into(),
+        })
+    }
+
+    /// Names a port's cable in a way that outlives a rename.
+    pub fn cable_key(&self, adapter: &Adapter, port: u32) -> String {
+        format!("{} {}/{port}", self.name, adapter.identity())
+    }
+
+    /// What makes an answer incomplete, among the adapters and ports that are `wanted`.
+    pub fn gaps(&self, wanted: impl Fn(&str, Option<u32>) -> bool) -> Vec<String> {
+        let mut gaps = Vec::from_iter(self.absence());
+        let cure = |reason| if reason == Reason::Denied { "; try as root" } else { "" };
+        for Adapter { name, ports, port_failure, is_silent, .. } in
+            self.adapters.iter().filter(|adapter| wanted(&adapter.name, None))
+        {
+            if *is_silent {
+                gaps.push(format!("{name} did not answer in time; look for firmware errors in the kernel log"));
+                continue;
+            }
+            if ports.is_empty() {
+                gaps.push(format!("the ports of {name} cannot be listed ({port_failure}){}", cure(*port_failure)));
+            }
+            for port in ports.iter().filter(|port| wanted(name, Some(port.number))) {
+                let unreadable =
+                    |reason| format!("the state of {name}/{} cannot be read ({reason}){}", port.number, cure(reason));
+                gaps.extend(port.state.err().map(unreadable));
+            }
+        }
+        gaps
+    }
+}
+
+fn is_virtual_machine(files: &Dir) -> bool {
+    let cpu = files.text("proc/cpuinfo").unwrap_or_default();
+    // Arm has no hypervisor flag.
+    let makers = ["QEMU", "KVM", "VMware", "Virtual Machine", "Xen", "OpenStack", "Google Compute Engine"];
+    let names = ["sys_vendor", "product_name"].map(|file| files.dir("sys/class/dmi/id").text(file).unwrap_or_default());
+    cpu.split_whitespace().any(|flag| flag == "hypervisor")
+        || names.iter().any(|name| makers.iter().any(|maker| name.contains(maker)))
+}
+
+fn default_route_netdevs(files: &Dir) -> Vec<String> {
+    let routes = files.text("proc/net/route").unwrap_or_default();
+    let default = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [netdev, "00000000", _, _, _, _, _, "00000000", ..] => Some(netdev.to_owned()),
+        _ => None,
+    };
+    routes.lines().filter_map(default).collect()
+}

@@ -1,0 +1,141 @@
+//! Where an adapter sits on the PCI bus.
+
+use std::fmt;
+
+use crate::{capture::Dir, types::Reading};
+
+/// Source validation, request redirect and completion redirect.
+const ACS_REDIRECTS: u64 = 0b1101;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct PcieLink {
+    pub gigatransfers: f64,
+    pub lanes: u8,
+}
+
+impl PcieLink {
+    fn decode(dir: &Dir, which: &str) -> Option<Self> {
+        let speed = dir.text(&format!("{which}_link_speed")).ok()?;
+        let gigatransfers = speed.split_once(" GT/s")?.0.parse().ok().filter(|speed| (2.5..=1024.0).contains(speed))?;
+        let lanes = dir.parse(&format!("{which}_link_width")).ok().filter(|lanes| (1..=32).contains(lanes))?;
+        Some(Self { gigatransfers, lanes })
+    }
+
+    pub fn generation(self) -> u8 {
+        // 2.5, 5, 8, and then doubling.
+        if self.gigatransfers < 8.0 { (self.gigatransfers / 2.5) as u8 } else { self.gigatransfers.log2() as u8 }
+    }
+
+    pub fn data_gbps(self) -> f64 {
+        let coding = if self.generation() < 3 { 8.0 / 10.0 } else { 128.0 / 130.0 };
+        self.gigatransfers * f64::from(self.lanes) * coding
+    }
+}
+
+impl fmt::Display for PcieLink {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "Gen{} x{}", self.generation(), self.lanes)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Hop {
+    pub address: Option<String>,
+    pub current: Option<PcieLink>,
+    pub maximum: Option<PcieLink>,
+    /// Whether access control sends peer traffic through the root.
+    pub redirects: Reading<bool>,
+}
+
+impl Hop {
+    fn decode(dir: &Dir, address: Option<&str>) -> Self {
+        Self {
+            address: address.map(str::to_owned),
+            current: PcieLink::decode(dir, "current"),
+            maximum: PcieLink::decode(dir, "max"),
+            redirects: dir.number("acs_control").map(|control| control & ACS_REDIRECTS != 0),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Pci {
+    pub own: Hop,
+    /// From the adapter's slot up to the root port.
+    pub bridges: Vec<Hop>,
+    /// `vendor:device`
+    pub id: Option<String>,
+    /// The physical function, if this is a virtual one or a sub-function.
+    pub parent: Option<String>,
+    pub is_subfunction: bool,
+    pub has_virtual_functions: bool,
+    pub numa_node: Option<u32>,
+    pub interrupt_vectors: Option<u32>,
+}
+
+impl Pci {
+    pub(super) fn decode(adapter: &Dir) -> Self {
+        let dir = adapter.dir("device");
+        let path = adapter.text("device").unwrap_or_default();
+        let mut addresses = path.rsplit('/').filter(|address| !address.is_empty());
+        let own = Hop::decode(&dir, addresses.next());
+        let is_subfunction = dir.raw("subfunction").is_some();
+        let id = dir.number("vendor").ok().zip(dir.number("device").ok());
+        Self {
+            bridges: addresses.map(|address| Hop::decode(&adapter.dir("pci").dir(address), Some(address))).collect(),
+            id: id.map(|(vendor, device)| format!("{vendor:04x}:{device:04x}")),
+            parent: dir.string("physfn").or_else(|| own.address.clone().filter(|_| is_subfunction)),
+            own,
+            is_subfunction,
+            has_virtual_functions: dir.number("sriov_numvfs").is_ok_and(|count| count > 0),
+            numa_node: dir.parse("numa_node").ok(),
+            interrupt_vectors: dir.parse("msi_irqs").ok(),
+        }
+    }
+
+    pub fn address(&self) -> Option<&String> {
+        self.own.address.as_ref()
+    }
+
+    /// The card, and the number of this function on it.
+    pub fn card_and_function(&self) -> Option<(&str, &str)> {
+        self.address()?.rsplit_once('.')
+    }
+}
+
+/// An InfiniBand function or a GPU, found by its class.
+#[derive(Debug)]
+pub(crate) struct PciFunction {
+    pub address: String,
+    /// The addresses from the root port down to it.
+    pub path: Vec<String>,
+    pub is_gpu: bool,
+    /// An InfiniBand function that this host should have an RDMA device for, and has none.
+    pub lacks_rdma_device: bool,
+    pub driver: Option<String>,
+}
+
+impl PciFunction {
+    pub(super) fn scanned(host: &Dir) -> Vec<Self> {
+        const NVIDIA_AND_AMD: [u64; 2] = [0x10de, 0x1002];
+        let decode = |(address, dir): (&str, Dir)| {
+            let class = dir.number("class").ok()? >> 8;
+            let driver = dir.string("driver");
+            let is_lent = dir.raw("physfn").is_some()
+                || driver
+                    .as_ref()
+                    .is_some_and(|name| name.contains("vfio") || name.contains("pci-stub") || name == "pciback");
+            let is_display =
+                class == 0x0300 && !dir.number("vendor").is_ok_and(|vendor| NVIDIA_AND_AMD.contains(&vendor));
+            let is_infiniband = matches!(class, 0x0207 | 0x0c06);
+            Some(Self {
+                address: address.to_owned(),
+                path: dir.text("path").unwrap_or_default().split('/').map(str::to_owned).collect(),
+                is_gpu: !is_infiniband && !is_display,
+                lacks_rdma_device: is_infiniband && !is_lent && dir.raw("infiniband").is_none(),
+                driver,
+            })
+        };
+        host.dir("pci").subdirs().into_iter().filter_map(decode).collect()
+    }
+}

@@ -1,0 +1,60 @@
+//! A diagnosis as text: the verdict, the findings, and what was not checked.
+
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+use itertools::Itertools;
+
+use super::text::{COLUMNS, clean, paragraph};
+use crate::diagnose::{Diagnosis, Finding, NotChecked, Severity, Verdict};
+
+const INDENT: &str = "          ";
+/// JSON has the rest.
+const MAX_EVIDENCE_LINES: usize = 8;
+
+pub fn write(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
+    let style = match diagnosis.verdict {
+        Verdict::Ok => AnsiColor::Green,
+        Verdict::Warning => AnsiColor::Yellow,
+        Verdict::Critical => AnsiColor::Red,
+        Verdict::Unknown => AnsiColor::Magenta,
+    };
+    let style = style.on_default().bold();
+    writeln!(out, "{style}{}{style:#}  {}", diagnosis.verdict.to_string().to_uppercase(), clean(&diagnosis.summary))?;
+    diagnosis.findings.iter().try_for_each(|finding| write_finding(out, &finding.severity.to_string(), finding))?;
+    write_not_checked(out, &diagnosis.not_checked)
+}
+
+/// `mark` stands in the margin.
+pub fn write_finding(out: &mut dyn Write, mark: &str, finding: &Finding) -> io::Result<()> {
+    let style = match finding.severity {
+        Severity::Critical => AnsiColor::Red.on_default().bold(),
+        Severity::Warning => AnsiColor::Yellow.on_default(),
+        Severity::Info => Style::new(),
+    };
+    let (summary, tag) = (clean(&finding.summary), format!("[{}]", finding.rule));
+    let room = COLUMNS.saturating_sub(INDENT.len() + tag.len() + 1);
+    let lead = format!("{style}{mark:<10}{style:#}");
+    writeln!(out)?;
+    if summary.chars().count() <= room {
+        writeln!(out, "{lead}{summary:<room$} {tag}")?;
+    } else {
+        paragraph(out, &lead, &format!("{summary} {tag}"))?;
+    }
+    finding.evidence.iter().take(MAX_EVIDENCE_LINES).try_for_each(|line| paragraph(out, INDENT, line))?;
+    if let Some(more @ 1..) = finding.evidence.len().checked_sub(MAX_EVIDENCE_LINES) {
+        writeln!(out, "{INDENT}and {more} more (see --json)")?;
+    }
+    paragraph(out, INDENT, &finding.action)
+}
+
+pub fn write_not_checked(out: &mut dyn Write, skipped: &[NotChecked]) -> io::Result<()> {
+    if !skipped.is_empty() {
+        writeln!(out, "\nNot checked:")?;
+    }
+    for reason in skipped.iter().map(|check| &check.reason).unique() {
+        let rules = skipped.iter().filter(|check| check.reason == *reason).map(|check| &check.rule).join(", ");
+        paragraph(out, "  - ", &format!("{reason} [{rules}]"))?;
+    }
+    Ok(())
+}

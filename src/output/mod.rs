@@ -1,0 +1,10 @@
+//! Answers as text, JSON and CSV. Each writer takes a value and a destination, and reads nothing else.
+
+pub(crate) mod counters;
+pub(crate) mod csv;
+pub(crate) mod doctor;
+pub(crate) mod explain;
+pub(crate) mod json;
+pub(crate) mod qps;
+pub(crate) mod status;
+pub(crate) mod text;

@@ -1,0 +1,111 @@
+//! Text for a terminal: tables, paragraphs, and names made harmless.
+
+use std::{
+    borrow::Cow,
+    fmt::Display,
+    io::{self, Write},
+};
+
+use textwrap::core::display_width;
+
+pub const COLUMNS: usize = 100;
+const NOTHING: &str = "-";
+
+/// Control characters, and those that reorder or break the text around them.
+pub fn is_unsafe(letter: char) -> bool {
+    letter.is_control() || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Shows what a terminal would act on as an escape sequence, such as `\n`.
+pub fn clean(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    text.chars()
+        .map(|letter| if is_unsafe(letter) { letter.escape_default().to_string() } else { letter.to_string() })
+        .collect()
+}
+
+pub fn cell(value: Option<impl Display>) -> String {
+    value.map_or_else(|| NOTHING.into(), |value| value.to_string())
+}
+
+/// Wraps `text` to the page, with `lead` before its first line and the rest indented as far.
+pub fn paragraph(out: &mut dyn Write, lead: &str, text: &str) -> io::Result<()> {
+    let indent = " ".repeat(display_width(lead));
+    let options =
+        textwrap::Options::new(COLUMNS).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    writeln!(out, "{}", textwrap::fill(&clean(text), options.initial_indent(lead).subsequent_indent(&indent)))
+}
+
+/// Lines below a table, set off from it.
+pub fn notes(out: &mut dyn Write, notes: &[String]) -> io::Result<()> {
+    if !notes.is_empty() {
+        writeln!(out)?;
+    }
+    notes.iter().try_for_each(|note| paragraph(out, "note: ", note))
+}
+
+/// A column that has nothing in any row is left out. A heading that begins with `>` is set flush right.
+pub struct Table {
+    headings: Vec<&'static str>,
+    rows: Vec<Vec<String>>,
+}
+
+impl Table {
+    pub fn new<const N: usize>(headings: [&'static str; N], rows: impl IntoIterator<Item = [String; N]>) -> Self {
+        let cleaned = |text: String| if text.contains(is_unsafe) { clean(&text).into_owned() } else { text };
+        Self { headings: headings.into(), rows: rows.into_iter().map(|row| row.map(cleaned).into()).collect() }
+    }
+
+    /// The same rows with only some of the columns.
+    pub fn select(&self, keep: impl Fn(&str) -> bool) -> Self {
+        let kept: Vec<usize> =
+            (0..self.headings.len()).filter(|&column| keep(self.headings[column].trim_start_matches('>'))).collect();
+        let rows = self.rows.iter().map(|row| kept.iter().map(|&column| row[column].clone()).collect()).collect();
+        Self { headings: kept.iter().map(|&column| self.headings[column]).collect(), rows }
+    }
+
+    /// The index and width of each column that is shown.
+    fn layout(&self) -> Vec<(usize, usize)> {
+        let width = |column: usize| {
+            let cells = || self.rows.iter().map(move |row| row[column].as_str());
+            let heading = self.headings[column].trim_start_matches('>');
+            cells()
+                .any(|text| !matches!(text, "" | NOTHING))
+                .then(|| (column, cells().chain([heading]).map(width_of).max().unwrap_or(0)))
+        };
+        (0..self.headings.len()).filter_map(width).collect()
+    }
+
+    pub fn fits(&self) -> bool {
+        self.layout().iter().map(|(_, width)| width + 2).sum::<usize>() <= COLUMNS + 2
+    }
+
+    /// The heading and then each row.
+    pub fn lines(&self) -> impl Iterator<Item = String> {
+        let layout = self.layout();
+        let headings: Vec<&str> = self.headings.iter().map(|heading| heading.trim_start_matches('>')).collect();
+        let rows = self.rows.iter().map(|row| row.iter().map(String::as_str).collect());
+        (!self.rows.is_empty()).then_some(headings).into_iter().chain(rows).map(move |row: Vec<&str>| {
+            let mut line = String::with_capacity(COLUMNS);
+            for &(column, width) in &layout {
+                let padding = width - width_of(row[column]);
+                let before = if self.headings[column].starts_with('>') { padding } else { 0 };
+                line.extend(std::iter::repeat_n(' ', before));
+                line.push_str(row[column]);
+                line.extend(std::iter::repeat_n(' ', padding - before + 2));
+            }
+            line.truncate(line.trim_end().len());
+            line
+        })
+    }
+
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.lines().try_for_each(|line| writeln!(out, "{line}"))
+    }
+}
+
+fn width_of(text: &str) -> usize {
+    if text.is_ascii() { text.len() } else { display_width(text) }
+}

@@ -1,0 +1,127 @@
+//! What to read of one adapter in `/sys/class/infiniband`.
+
+use std::sync::Arc;
+
+use super::{
+    Pass, Sources,
+    lane::{Lane, Place},
+    netdev, netlink, pci, sysfs, verbs,
+};
+use crate::capture::Raw;
+
+pub(super) fn skip(lane: &Lane, why: &str) {
+    lane.put("skipped", Raw::Text(why.into()));
+}
+
+pub(super) fn read(lane: &Lane, pass: &Arc<Pass>, name: &str, dir: Place) {
+    let (pass, name) = (pass.clone(), name.to_owned());
+    lane.queue(Place::new("ports", dir.path.join("ports")), move |lane, ports| {
+        if dir.path.try_exists().is_ok_and(|exists| !exists) {
+            return skip(lane, "its sysfs link leads nowhere");
+        }
+        let function = pci::locate(lane, &dir.join("device"));
+        if pci::manages_switches(&function, &dir) {
+            return skip(lane, "it manages NVLink switches and is no cluster port");
+        }
+        lane.files(&dir, &["node_type", "node_guid", "sys_image_guid", "node_desc", "fw_ver", "board_id", "hca_type"]);
+        pci::read(lane, &function, pass.sources);
+        let numbers = lane.list(ports);
+        if !numbers.is_empty() {
+            lane.put(&ports.key, Raw::Text(numbers.join("\n")));
+        }
+        for number in &numbers {
+            read_port(lane, &pass, &name, &ports.join(number), number);
+        }
+        read_device(lane, &pass, &name, &dir, &numbers);
+    });
+}
+
+fn read_device(lane: &Lane, pass: &Arc<Pass>, name: &str, dir: &Place, ports: &[String]) {
+    if pass.sources.contains(Sources::COUNTERS) {
+        read_hardware_counters(lane, &dir.join("hw_counters"));
+    }
+    let netdevs = netdev::Netdevs::new(pass);
+    if pass.sources.contains(Sources::PORTS) {
+        netdevs.read_named_in(lane, dir.join("parent"));
+        let own = dir.join("device/net");
+        let own_names = lane.list(&own);
+        if !own_names.is_empty() {
+            lane.put(&own.key, Raw::Text(own_names.join("\n")));
+        }
+        own_names.iter().for_each(|netdev| netdevs.read(lane, netdev, own.path.join(netdev)));
+        for port in ports {
+            netdevs.read_named_in(lane, dir.join(&format!("ports/{port}/gid_attrs/ndevs/0")));
+        }
+    }
+    if pass.sources.contains(Sources::DETAILS) {
+        lane.file(dir.join("hw_rev"));
+        netlink::read_capabilities(lane, pass, name, dir);
+    }
+    if pass.sources.contains(Sources::VERBS) {
+        let (name, ports) = (name.to_owned(), ports.iter().filter_map(|port| port.parse().ok()).collect::<Vec<u8>>());
+        pass.ask_kernel(lane, Place::new("verbs/device", &dir.path), move |lane, _| verbs::read(lane, &name, &ports));
+    }
+    if pass.sources.contains(Sources::QUEUE_PAIRS) {
+        netlink::read_resources(lane, pass, name, dir);
+    }
+}
+
+fn read_port(lane: &Lane, pass: &Arc<Pass>, adapter: &str, port: &Place, number: &str) {
+    if pass.sources.contains(Sources::PORTS) {
+        lane.files(port, &["link_layer", "state", "phys_state", "rate"]);
+    }
+    if pass.sources.contains(Sources::COUNTERS) {
+        for dir in [port.join("counters"), port.join("counters_ext")] {
+            lane.list(&dir).iter().for_each(|name| lane.file_unless_refused(dir.join(name)));
+        }
+        let in_sysfs = read_hardware_counters(lane, &port.join("hw_counters"));
+        netlink::read_port_counters(lane, pass, adapter, port, number, in_sysfs);
+    }
+    if pass.sources.contains(Sources::ADDRESSES) {
+        lane.files(port, &["lid", "sm_lid"]);
+        read_gids(lane, port);
+    }
+    if pass.sources.contains(Sources::DETAILS) {
+        lane.files(port, &["lid_mask_count", "sm_sl", "cap_mask"]);
+        let pkeys = port.join("pkeys");
+        for index in lane.list(&pkeys) {
+            read_slot(lane, pkeys.join(&index), |_| ());
+        }
+    }
+}
+
+/// True if there are any.
+fn read_hardware_counters(lane: &Lane, dir: &Place) -> bool {
+    let names = lane.list(dir);
+    // `lifespan` is the cache time, not a counter.
+    names.iter().filter(|name| *name != "lifespan").for_each(|name| lane.file(dir.join(name)));
+    !names.is_empty()
+}
+
+fn read_gids(lane: &Lane, port: &Place) {
+    let gids = port.join("gids");
+    for index in lane.list(&gids) {
+        let (kind, netdev) = (port.join("gid_attrs/types").join(&index), port.join("gid_attrs/ndevs").join(&index));
+        let first = index == "0";
+        read_slot(lane, gids.join(&index), move |lane| {
+            lane.file(kind);
+            // The first GID's netdev is the port's, and is read with the port.
+            if !first {
+                lane.file(netdev);
+            }
+        });
+    }
+}
+
+/// Tables have a file for every slot and holes anywhere. Only the slots in use are kept.
+fn read_slot(lane: &Lane, slot: Place, if_used: impl FnOnce(&Lane) + Send + 'static) {
+    lane.queue(slot, |lane, slot| {
+        let raw = Raw::from(sysfs::attribute(&slot.path));
+        let is_empty =
+            |text: &str| text.trim_start_matches("fe80").chars().all(|digit| matches!(digit, '0' | ':' | 'x'));
+        if !raw.text().is_ok_and(|text| is_empty(&text)) {
+            lane.put(&slot.key, raw);
+            if_used(lane);
+        }
+    });
+}

@@ -1,0 +1,175 @@
+//! One sample of a host: its adapters side by side, then the processes that use them.
+
+mod adapter;
+mod ethtool;
+mod lane;
+mod netdev;
+mod netlink;
+mod pci;
+mod processes;
+mod sysfs;
+mod verbs;
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::PathBuf,
+    sync::{Arc, Mutex, OnceLock},
+    time::Duration,
+};
+
+use wildmatch::WildMatch;
+
+use self::lane::{Lane, Memory, Place, lock};
+use super::machine::Machine;
+use crate::{
+    capture::{AdapterSample, EXCLUDED, Files, HostSample, NOT_ASKED_FOR, Raw, nldev},
+    types::Reason,
+};
+
+/// Room for a million lines.
+const MAX_DEBUGFS_BYTES: u64 = 256 << 20;
+
+bitflags::bitflags! {
+    /// What to read beyond each adapter's identity.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub(crate) struct Sources: u8 {
+        /// Port states, rates and netdevs.
+        const PORTS = 1;
+        /// LIDs and GIDs.
+        const ADDRESSES = 1 << 1;
+        /// Capabilities and P_Keys.
+        const DETAILS = 1 << 2;
+        const VERBS = 1 << 3;
+        const COUNTERS = 1 << 4;
+        const QUEUE_PAIRS = 1 << 5;
+        /// What only the rules need: the PCIe path, sensors, routes and job launchers.
+        const HEALTH = 1 << 6;
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct HostOptions {
+    pub sources: Sources,
+    /// How long an adapter may go without answering any read.
+    pub patience: Duration,
+    /// Read this adapter alone.
+    pub only: Option<String>,
+    pub exclude: Vec<WildMatch>,
+}
+
+impl Default for HostOptions {
+    fn default() -> Self {
+        Self { sources: Sources::all(), patience: Duration::from_secs(2), only: None, exclude: Vec::new() }
+    }
+}
+
+/// What the reads of one sample share.
+struct Pass {
+    root: PathBuf,
+    sources: Sources,
+    is_this_kernel: bool,
+    netlink_devices: OnceLock<Raw>,
+}
+
+impl Pass {
+    fn place(&self, path: &str) -> Place {
+        Place::new(path, self.root.join(path))
+    }
+
+    /// Queues a read that asks the running kernel, or records why it cannot be made.
+    fn ask_kernel(&self, lane: &Lane, place: Place, work: impl FnOnce(&Lane, &Place) + Send + 'static) {
+        if self.is_this_kernel {
+            lane.queue(place, work);
+        } else {
+            lane.put(place.key, Raw::failed(Reason::Unsupported, "the tree is not that of the running kernel"));
+        }
+    }
+}
+
+pub(super) struct HostProbe {
+    machine: Machine,
+    options: HostOptions,
+    memories: HashMap<String, Arc<Mutex<Memory>>>,
+}
+
+impl HostProbe {
+    pub fn new(machine: Machine, options: HostOptions) -> Self {
+        Self { machine, options, memories: HashMap::new() }
+    }
+
+    fn lane(&mut self, name: &str) -> Lane {
+        Lane::new(self.memories.entry(name.to_owned()).or_default().clone())
+    }
+
+    pub fn sample(&mut self) -> HostSample {
+        let pass = Arc::new(Pass {
+            root: self.machine.root.clone(),
+            sources: self.options.sources,
+            is_this_kernel: self.machine.is_this_kernel,
+            netlink_devices: OnceLock::new(),
+        });
+        // No adapter's name holds a slash.
+        let host_lane = self.lane("/host");
+        let class = pass.place("sys/class/infiniband");
+        let names = host_lane.list(&class);
+        self.memories
+            .retain(|name, memory| name.starts_with('/') || names.contains(name) || lock(memory).has_hung_reads());
+
+        let mut lanes: Vec<Lane> = names.iter().map(|name| self.lane(name)).collect();
+        for (name, lane) in names.iter().zip(&lanes) {
+            if self.options.exclude.iter().any(|pattern| pattern.matches(name)) {
+                adapter::skip(lane, EXCLUDED);
+            } else if self.options.only.as_ref().is_some_and(|only| only != name) {
+                adapter::skip(lane, NOT_ASKED_FOR);
+            } else {
+                adapter::read(lane, &pass, name, Place::new("", class.path.join(name)));
+            }
+        }
+        read_host_files(&host_lane, &pass);
+        lanes.push(host_lane);
+
+        let mut read = Lane::run_all(&lanes, self.options.patience);
+        let mut files = read.pop().unwrap_or_default();
+        let adapters: Vec<_> = names.into_iter().zip(read).map(|(name, files)| AdapterSample { name, files }).collect();
+
+        let process_lane = self.lane("/processes");
+        processes::read(&process_lane, &pass, owners(&adapters));
+        files.0.extend(Lane::run_all(&[process_lane], self.options.patience).into_iter().flat_map(|Files(read)| read));
+        HostSample { files, adapters }
+    }
+}
+
+fn read_host_files(lane: &Lane, pass: &Arc<Pass>) {
+    if pass.sources.contains(Sources::QUEUE_PAIRS) {
+        let debugfs = pass.place("sys/kernel/debug/iw_cxgb4");
+        for address in lane.list(&debugfs) {
+            lane.queue(debugfs.join(&address).join("qps"), |lane, place| {
+                lane.put(&place.key, sysfs::contents(&place.path, MAX_DEBUGFS_BYTES).into());
+            });
+        }
+    }
+    if pass.sources.contains(Sources::HEALTH) {
+        lane.queue(pass.place("sys/bus/pci/devices"), pci::scan);
+        lane.queue(pass.place("proc/net/route"), |lane, place| {
+            lane.put(&place.key, sysfs::contents(&place.path, 1 << 14).into());
+        });
+        lane.queue(pass.place("proc/cpuinfo"), |lane, place| {
+            let first_cpu = |mut bytes: Vec<u8>| {
+                bytes.truncate(bytes.windows(2).position(|pair| pair == b"\n\n").unwrap_or(bytes.len()));
+                bytes
+            };
+            lane.put(&place.key, sysfs::contents(&place.path, 4096).map(first_cpu).into());
+        });
+        lane.files(&pass.place("sys/class/dmi/id"), &["sys_vendor", "product_name"]);
+    }
+}
+
+/// The processes that hold RDMA resources.
+fn owners(adapters: &[AdapterSample]) -> BTreeSet<u32> {
+    let tables = netlink::RESOURCES.iter().map(|resource| (resource.key, resource.table));
+    itertools::iproduct!(adapters, tables)
+        .filter_map(|(adapter, (key, table))| Some(nldev::entries(adapter.files.root().bytes(key).ok()?, table)))
+        .flatten()
+        .filter_map(|entry| entry.number(nldev::attr::PID))
+        .collect()
+}

@@ -1,0 +1,11 @@
+//! The small values that every layer shares.
+
+mod ids;
+mod link;
+mod reading;
+pub(crate) mod words;
+
+pub use ids::Guid;
+pub(crate) use ids::{Lid, parse_number};
+pub(crate) use link::{LinkLayer, PhysicalState, PortState, Rate, Speed, Width};
+pub(crate) use reading::{Count, Growth, Reading, Reason};

@@ -1,0 +1,73 @@
+//! Numbers, times and lists as an operator reads them.
+
+use std::{fmt::Display, time::Duration};
+
+use itertools::Itertools;
+use thousands::Separable;
+
+/// `61,204`
+pub fn number(value: impl Display) -> String {
+    value.separate_with_commas()
+}
+
+/// `1 port`, `6,000 links`
+pub fn count<N: Display>(amount: N, noun: &str) -> String {
+    let amount = number(amount);
+    let ending = match noun {
+        _ if amount == "1" => "",
+        _ if noun.ends_with("ch") || noun.ends_with('s') => "es",
+        _ => "s",
+    };
+    format!("{amount} {noun}{ending}")
+}
+
+/// `3 h 10 min`
+pub fn span(time: Duration) -> String {
+    let seconds = time.as_secs_f64().round() as u64;
+    let pair = |large, large_unit, small, small_unit| match small {
+        0 => format!("{large} {large_unit}"),
+        _ => format!("{large} {large_unit} {small} {small_unit}"),
+    };
+    match seconds {
+        _ if time.as_millis() < 950 => format!("{} ms", time.as_millis()),
+        ..60 => format!("{seconds} s"),
+        60..3600 => pair(seconds / 60, "min", seconds % 60, "s"),
+        3600..86400 => pair(seconds / 3600, "h", seconds % 3600 / 60, "min"),
+        _ => pair(seconds / 86400, "d", seconds % 86400 / 3600, "h"),
+    }
+}
+
+/// `12.5 GB`, in powers of 1000.
+pub fn scaled(value: f64, unit: &str) -> String {
+    let steps = if value < 999.5 { 0 } else { ((value / 0.9995).log10() as usize / 3).min(6) };
+    let value = value / 1000_f64.powi(steps as i32);
+    let decimals = usize::from(value < 99.95 && (steps > 0 || value.fract() != 0.0));
+    format!("{value:.decimals$} {}{unit}", ["", "k", "M", "G", "T", "P", "E"][steps]).trim_end().to_owned()
+}
+
+pub fn percent(share: f64) -> String {
+    let decimals = usize::from(share > 0.0 && share < 0.0995);
+    format!("{:.decimals$}%", share * 100.0)
+}
+
+/// The first few items, and how many more there are.
+pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(6).join(", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {} more", number(more)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_read_naturally() {
+        assert_eq!([count(1, "switch"), count(1200, "switch")], ["1 switch", "1,200 switches"]);
+        assert_eq!([11_400, 1, 86_400].map(|s| span(Duration::from_secs(s))), ["3 h 10 min", "1 s", "1 d"]);
+        assert_eq!([0.0, 999.0, 999.9, 12.5e9].map(|v| scaled(v, "B")), ["0 B", "999 B", "1.0 kB", "12.5 GB"]);
+    }
+}
