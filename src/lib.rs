@@ -20,6 +20,7 @@ mod catalog;
 mod cli;
 mod diagnose;
 mod input;
+mod mad;
 mod model;
 mod output;
 mod probe;
@@ -36,7 +37,7 @@ pub use types::Guid;
 ///
 /// What cannot be read is recorded with its reason, so this does not fail.
 pub fn capture_host(root: impl AsRef<Path>) -> Capture {
-    let mut probe = probe::Probe::new(root.as_ref(), Some(probe::HostOptions::default()));
+    let mut probe = probe::Probe::new(root.as_ref(), Some(probe::HostOptions::default()), None);
     probe.capture()
 }
 

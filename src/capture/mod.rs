@@ -1,5 +1,6 @@
 //! Raw readings, and the files that hold them. docs/captures.md describes the format.
 
+mod fabric;
 mod file;
 mod files;
 pub(crate) mod nldev;
@@ -9,6 +10,7 @@ use std::{path::Path, time::Duration};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use fabric::{FabricSample, NodeSample, Unanswered};
 pub use file::FileError;
 pub(crate) use file::{Format, open};
 pub(crate) use files::{Dir, Files, Raw};
@@ -31,11 +33,11 @@ pub struct Capture {
 impl Capture {
     /// Reads a capture file of this or any earlier release.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, FileError> {
-        let capture: Self = FORMAT.load(path.as_ref())?;
-        if capture.samples.is_empty() {
-            return Err(FORMAT.damaged(path.as_ref(), "it holds no sample"));
-        }
-        Ok(capture)
+        FORMAT.load::<Self>(path.as_ref())?.checked(path.as_ref())
+    }
+
+    fn checked(self, path: &Path) -> Result<Self, FileError> {
+        if self.samples.is_empty() { Err(FORMAT.damaged(path, "it holds no sample")) } else { Ok(self) }
     }
 
     /// Writes a capture file. The old file stays whole until the new one is complete.
@@ -57,8 +59,8 @@ impl Capture {
         FORMAT.peek(path)
     }
 
-    pub(crate) fn from_bytes(bytes: &[u8], name: &str) -> Result<Self, FileError> {
-        FORMAT.decode(bytes, name.as_ref())
+    pub(crate) fn from_bytes(bytes: &[u8], path: &Path) -> Result<Self, FileError> {
+        FORMAT.decode::<Self>(bytes, path)?.checked(path)
     }
 }
 
@@ -91,11 +93,13 @@ pub(crate) struct Sample {
     pub at: Moment,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<HostSample>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fabric: Option<FabricSample>,
 }
 
 impl Sample {
     fn parts(&self) -> Vec<Part> {
-        self.host.iter().map(|_| Part::Host).collect()
+        self.host.iter().map(|_| Part::Host).chain(self.fabric.iter().map(|_| Part::Fabric)).collect()
     }
 }
 

@@ -12,8 +12,13 @@ use super::built_in;
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub(crate) enum Rule {
+    SubnetManager,
+    DuplicateGuid,
+    DuplicateLid,
     AdapterMissing,
     PortDown,
+    NodeMissing,
+    LinkMissing,
     PortInit,
     BondDegraded,
     LinkErrors,
@@ -34,6 +39,7 @@ pub(crate) enum Rule {
     MtuMismatch,
     Gid,
     Memlock,
+    AgentSilent,
     OldErrors,
 }
 

@@ -11,17 +11,26 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    Console, Exit, console,
+    Console, Exit, console, fabric,
     flags::{Repeat, Shared},
     observer::{Observer, Plan},
 };
-use crate::{capture::Capture, model::Cluster, output::text::clean, probe::Sources, types::words};
+use crate::{
+    capture::Capture,
+    model::{Cluster, Fabric},
+    output::text::clean,
+    probe::Sources,
+    types::words,
+};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The file to write, or a folder in which to name it after the host and the time
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
+    /// Sweep the InfiniBand fabric too: topology, counters, forwarding tables and firmware
+    #[arg(long)]
+    fabric: bool,
     #[command(flatten)]
     repeat: Repeat,
 }
@@ -35,8 +44,15 @@ pub(super) struct Saved {
 
 pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result<Exit> {
     ensure!(args.repeat.count != Some(0), "a capture has to end; give --count a number above 0");
-    let mut observer =
-        Observer::new(shared, Plan { host: Some(Sources::all()), repeat: args.repeat, ..Plan::default() })?;
+    let mut observer = Observer::new(
+        shared,
+        Plan {
+            host: Some(Sources::all()),
+            fabric: args.fabric.then(fabric::everything),
+            repeat: args.repeat,
+            ..Plan::default()
+        },
+    )?;
     let capture = match observer.sample()? {
         Some(mut capture) => {
             for _ in 0..args.repeat.interval().map_or(0, |_| args.repeat.count.unwrap_or(1)) {
@@ -51,6 +67,7 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
     };
     let cluster = Cluster::of_capture(&capture, None);
     let gaps = cluster.gaps_with(|host| host.gaps(|_, port| port.is_none()));
+    let gaps: Vec<String> = gaps.into_iter().chain(cluster.fabric.iter().flat_map(Fabric::gaps)).collect();
     if cluster.is_empty() {
         bail!("nothing was written: {}", gaps.join("; "));
     }

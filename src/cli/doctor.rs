@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    Console, DONE, Exit, console,
+    Console, DONE, Exit, console, fabric,
     flags::{Repeat, Shared},
     observer::{Observer, Plan},
     state::StateFile,
@@ -16,11 +16,14 @@ use super::{
 use crate::{
     diagnose::{Diagnosis, Verdict, diagnose},
     output::{self, text::paragraph},
-    probe::Sources,
+    probe::{Routes, Sources, Wants},
 };
 
 #[derive(Default, clap::Args)]
 pub(super) struct Args {
+    /// Sweep the InfiniBand fabric too. Run this on one host, not on all
+    #[arg(long)]
+    fabric: bool,
     /// Remember readings in FILE from run to run, and do not wait for a second sample
     #[arg(long, value_name = "FILE", conflicts_with = "since")]
     state: Option<PathBuf>,
@@ -30,8 +33,17 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result<Exit> {
     let repeat = if args.state.is_some() { args.repeat } else { args.repeat.at_least_once() };
-    let mut observer =
-        Observer::new(shared, Plan { host: Some(Sources::all() - Sources::DETAILS), repeat, ..Plan::default() })?;
+    let fabric = args.fabric.then(|| Wants { routes: Routes::None, ..fabric::everything() });
+    let mut observer = Observer::new(
+        shared,
+        Plan {
+            host: Some(Sources::all() - Sources::DETAILS),
+            fabric,
+            welcomes_fabric: true,
+            repeat,
+            ..Plan::default()
+        },
+    )?;
     let mut verdict = Verdict::Unknown;
     while observer.has_more() && !console.is_closed {
         let diagnosis = match &args.state {

@@ -11,6 +11,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use itertools::Itertools;
 use wildmatch::WildMatch;
 
+use super::fabric::FabricFlags;
 use crate::{
     capture::NOT_ASKED_FOR,
     input::Settings,
@@ -31,7 +32,7 @@ pub(super) struct Shared {
     /// Read DIR/sys and DIR/proc: a host's mounts in a container, or an unpacked sosreport
     #[arg(long, global = true, value_name = "DIR", conflicts_with = "from")]
     pub root: Option<PathBuf>,
-    /// Replay a capture, a folder of captures, or `demo`, and touch no device
+    /// Replay a capture, a folder of captures, an ibnetdiscover file or `demo`, and touch no device
     #[arg(long, global = true, value_name = "PATH")]
     pub from: Vec<PathBuf>,
     /// Measure growth from this earlier capture or folder
@@ -46,6 +47,8 @@ pub(super) struct Shared {
     /// Give up on an adapter that answers nothing for this long
     #[arg(long, global = true, value_name = "T", default_value = "2s", value_parser = positive_duration)]
     pub read_timeout: Duration,
+    #[command(flatten)]
+    pub fabric: FabricFlags,
 }
 
 impl Shared {

@@ -5,6 +5,7 @@ mod console;
 mod counters;
 mod doctor;
 mod explain;
+mod fabric;
 mod flags;
 mod observer;
 mod qps;
@@ -23,6 +24,7 @@ use self::{console::Console, flags::Shared};
 /// Exit codes. Those of `doctor` are the numbers of its verdicts.
 type Exit = u8;
 const DONE: Exit = 0;
+const LISTED: Exit = 1;
 /// Also for bad usage: a mistyped flag must not look like a critical finding.
 const FAILED: Exit = 3;
 
@@ -52,6 +54,9 @@ enum Command {
     Counters(counters::Args),
     /// Who holds which connection?
     Qps(qps::Args),
+    /// What is in the InfiniBand fabric, and how is it?
+    #[command(subcommand)]
+    Fabric(fabric::Command),
     /// Save the raw readings, to replay or compare later
     Capture(capture::Args),
     /// What does this counter or rule mean?
@@ -86,6 +91,7 @@ fn dispatch(Cli { command, shared }: Cli) -> Result<Exit> {
         Command::Status(args) => status::run(&args, &shared, console),
         Command::Counters(args) => counters::run(&args, &shared, console),
         Command::Qps(args) => qps::run(&args, &shared, console),
+        Command::Fabric(command) => fabric::run(&command, &shared, console),
         Command::Capture(args) => capture::run(&args, &shared, console),
         Command::Explain(args) => explain::run(&args, console),
         Command::Settings => settings::run(&shared, console),

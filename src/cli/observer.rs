@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::{
     Console, DONE, Exit,
@@ -15,22 +15,31 @@ use super::{
 };
 use crate::{
     capture::{Capture, EXCLUDED, Part},
-    input::{Entry, Library, Settings},
-    model::{Cluster, Snapshot},
-    probe::{Probe, Sources},
+    input::{Entry, Library, NameMap, Settings},
+    model::{Cluster, Fabric, Snapshot},
+    probe::{FabricProbe, Probe, Sources, Wants},
 };
 
 /// What a command wants to see.
 #[derive(Default)]
 pub(super) struct Plan<'a> {
     pub host: Option<Sources>,
+    pub fabric: Option<Wants>,
+    /// Show a fabric that the captures hold, even if it was not asked for.
+    pub welcomes_fabric: bool,
+    /// After discovery, each of these in turn says what else to read.
+    pub refinements: Vec<Refinement<'a>>,
+    pub rediscover_after: Duration,
     pub target: Option<&'a Target>,
     pub repeat: Repeat,
 }
 
+pub(super) type Refinement<'a> = &'a (dyn Fn(&Fabric) -> Result<Wants> + Sync);
+
 pub(super) struct Observer<'a> {
     plan: Plan<'a>,
     pub settings: Settings,
+    names: NameMap,
     feed: Feed,
     since: Option<Library>,
     answers: u64,
@@ -52,11 +61,21 @@ impl<'a> Observer<'a> {
             if let Some(options) = &mut host {
                 options.only = plan.target.map(|target| target.adapter.clone());
             }
-            Feed::Live { probe: Box::new(Probe::new(shared.root()?, host)), due: Instant::now() }
+            let fabric = plan
+                .fabric
+                .clone()
+                .map(|wants| shared.fabric.options(wants, plan.rediscover_after, &shared.exclude))
+                .transpose()?;
+            Feed::Live { probe: Box::new(Probe::new(shared.root()?, host, fabric)), due: Instant::now() }
         } else {
             Feed::Replay(Library::open(&shared.from)?)
         };
-        Ok(Self { plan, settings, feed, since, answers: 0, latest: None })
+        let names = if plan.fabric.is_some() || plan.welcomes_fabric && !shared.from.is_empty() {
+            shared.fabric.names(shared.from.is_empty())?
+        } else {
+            NameMap::default()
+        };
+        Ok(Self { plan, settings, names, feed, since, answers: 0, latest: None })
     }
 
     /// Calls `answer` for each model. The exit code is that of the last.
@@ -72,12 +91,21 @@ impl<'a> Observer<'a> {
         Ok(exit)
     }
 
+    pub fn is_live(&self) -> bool {
+        matches!(self.feed, Feed::Live { .. })
+    }
+
+    /// For requests of a command's own.
+    pub fn fabric_probe(&mut self) -> Result<&mut FabricProbe> {
+        let probe = if let Feed::Live { probe, .. } = &mut self.feed { probe.fabric.as_mut() } else { None };
+        probe.context("this asks the fabric itself, so it does not work with --from")
+    }
+
     pub fn has_more(&self) -> bool {
         let count = self.plan.repeat.count.unwrap_or(1);
         let is_recorded =
             || self.latest.as_ref().is_some_and(|capture| (self.answers as usize) + 1 < capture.samples.len());
-        self.answers == 0
-            || (count == 0 || self.answers < count) && (matches!(self.feed, Feed::Live { .. }) || is_recorded())
+        self.answers == 0 || (count == 0 || self.answers < count) && (self.is_live() || is_recorded())
     }
 
     /// Waits until the next live sample is due.
@@ -92,30 +120,40 @@ impl<'a> Observer<'a> {
         self.wait();
         let Feed::Live { probe, due } = &mut self.feed else { return Ok(None) };
         *due = Instant::now() + self.plan.repeat.interval().unwrap_or(Duration::ZERO);
-        Ok(Some(probe.capture()))
+        let mut capture = probe.capture();
+        if let Some((probe, sample)) =
+            probe.fabric.as_mut().zip(capture.samples[0].fabric.as_mut().filter(|sample| sample.failure.is_none()))
+        {
+            for refine in &self.plan.refinements {
+                let mut fabric = Fabric::of_sample(sample);
+                fabric.apply_names(&self.names);
+                probe.extend(sample, &refine(&fabric)?);
+            }
+        }
+        Ok(Some(capture))
     }
 
     /// Growth is measured from `--since`, else from `remembered`, else from the previous sample.
     pub fn next(&mut self, remembered: Option<Arc<Capture>>) -> Result<Cluster> {
-        let mut previous =
-            remembered.or_else(|| self.latest.clone().filter(|_| matches!(self.feed, Feed::Live { .. })));
+        let mut previous = remembered.or_else(|| self.latest.clone().filter(|_| self.is_live()));
         if previous.is_none() && self.since.is_none() && self.plan.repeat.interval().is_some() {
             previous = self.sample()?.map(Arc::new);
         }
-        let live = self.sample()?.map(|capture| Library {
-            entries: vec![Entry::of("this host".as_ref(), Arc::new(capture))],
-            damaged: Vec::new(),
-        });
+        let live = self
+            .sample()?
+            .map(|capture| Library { entries: vec![Entry::of("this host".as_ref(), capture)], damaged: Vec::new() });
         let from = match (&live, &self.feed) {
             (Some(library), _) | (None, Feed::Replay(library)) => library,
             (None, Feed::Live { .. }) => unreachable!("a live feed always gives a sample"),
         };
-        let parts = Vec::from_iter(self.plan.host.map(|_| Part::Host));
+        let wants_fabric = self.plan.fabric.is_some() || self.plan.welcomes_fabric;
+        let parts =
+            Vec::from_iter(self.plan.host.map(|_| Part::Host).into_iter().chain(wants_fabric.then_some(Part::Fabric)));
         self.latest = match &from.entries[..] {
-            [only] => Some(only.load()?),
+            [only] => only.load()?.capture().cloned(),
             _ => None,
         };
-        let mut cluster = match self
+        let cluster = match self
             .latest
             .as_ref()
             .filter(|capture| self.plan.repeat.count.is_some() && capture.samples.len() > 1)
@@ -132,6 +170,18 @@ impl<'a> Observer<'a> {
             })?,
         };
         self.answers += 1;
+        self.tailor(cluster)
+    }
+
+    /// Applies names, exclusions and the command's target.
+    fn tailor(&self, mut cluster: Cluster) -> Result<Cluster> {
+        match &mut cluster.fabric {
+            Some(fabric) if !self.names.0.is_empty() => fabric.apply_names(&self.names),
+            None if self.plan.fabric.is_some() => {
+                cluster.gaps.push("the captures hold no fabric; take one with `capture --fabric`".into())
+            }
+            _ => {}
+        }
         for host in &mut cluster.hosts {
             let is_excluded = |name: &str| self.settings.ignores(name, None);
             let excluded = host.adapters.iter().filter(|adapter| is_excluded(&adapter.name));

@@ -1,12 +1,13 @@
 //! Chooses which capture of each source to show, and which to measure its growth from.
 
 use anyhow::{Result, bail, ensure};
+use jiff::Timestamp;
 use rayon::prelude::*;
 
 use crate::{
     capture::{Capture, FileError, Part},
-    input::{Entry, Library},
-    model::{Cluster, Snapshot},
+    input::{Content, Entry, Library},
+    model::{Cluster, Fabric, Snapshot},
 };
 
 pub(super) struct Selection<'a> {
@@ -30,7 +31,8 @@ pub(super) fn decode(selection: &Selection) -> Result<Cluster> {
     }
     if let (true, Some(entry), Some(part)) = (pairs.is_empty(), selection.from.entries.first(), selection.parts.first())
     {
-        bail!("{}: holds no readings of a {part}", entry.path.display());
+        let cure = if *part == Part::Fabric { "; take it with `capture --fabric`" } else { "" };
+        bail!("{}: holds no readings of a {part}{cure}", entry.path.display());
     }
     let decode = |pair: &Pair| pair.decode(selection.previous);
     let mut cluster: Cluster = if selection.from.entries.len() == 1 {
@@ -75,7 +77,9 @@ fn pair_up<'a>(selection: &Selection<'a>, part: Part) -> Result<Vec<Pair<'a>>> {
         pairs.push(Pair {
             part,
             now,
-            earlier: candidates.and_then(|entries| Library::newest_before(entries, now.summary.time)),
+            earlier: candidates.and_then(|entries| {
+                Library::newest_before(entries, if now.is_dated() { now.summary.time } else { Timestamp::MAX })
+            }),
         });
     }
     Ok(pairs)
@@ -84,7 +88,20 @@ fn pair_up<'a>(selection: &Selection<'a>, part: Part) -> Result<Vec<Pair<'a>>> {
 impl Pair<'_> {
     fn decode(&self, previous: Option<&Capture>) -> Result<Cluster, FileError> {
         let (now, earlier) = (self.now.load()?, self.earlier.map(Entry::load).transpose()?);
-        let baseline = Snapshot::baseline(&now, earlier.as_deref().or(previous));
-        Ok(Snapshot::last(&now).map(|last| Cluster::decode(self.part, last, baseline)).unwrap_or_default())
+        let snapshot = now.capture().and_then(|capture| Snapshot::last(capture));
+        let since = earlier.as_ref().and_then(Content::capture).map(|capture| &**capture).or(previous);
+        let baseline =
+            now.capture().map_or_else(|| since.and_then(Snapshot::last), |capture| Snapshot::baseline(capture, since));
+        let listed = |content: &Content, entry: &Entry| match content {
+            Content::Topology(topology) => Some(Fabric::of_topology(topology, &entry.path)),
+            Content::Capture(_) => None,
+        };
+        Ok(match (snapshot, earlier.as_ref().zip(self.earlier).and_then(|(content, entry)| listed(content, entry))) {
+            (Some(snapshot), None) => Cluster::decode(self.part, snapshot, baseline),
+            (snapshot, listed_before) => {
+                let fabric = snapshot.and_then(Fabric::decode).or_else(|| listed(&now, self.now));
+                Cluster::of_fabric(fabric, listed_before.or_else(|| baseline.and_then(Fabric::decode)), None)
+            }
+        })
     }
 }

@@ -67,6 +67,9 @@ pub struct Finding {
     /// Findings with the same cause, such as one cable, become one.
     #[serde(skip)]
     pub(crate) cause: Option<String>,
+    /// Other causes that this one explains, as a dead switch does its cables.
+    #[serde(skip)]
+    pub(crate) covers: Vec<String>,
 }
 
 impl Finding {
@@ -85,6 +88,7 @@ impl Finding {
             evidence: Vec::new(),
             action: rule.action().to_owned(),
             cause: None,
+            covers: Vec::new(),
         }
     }
 
@@ -103,6 +107,10 @@ impl Finding {
 
     pub(crate) fn cause(self, cause: String) -> Self {
         Self { cause: Some(cause), ..self }
+    }
+
+    pub(crate) fn covering(self, causes: impl IntoIterator<Item = String>) -> Self {
+        Self { covers: causes.into_iter().filter(|cause| Some(cause) != self.cause.as_ref()).collect(), ..self }
     }
 
     pub(crate) fn is_problem(&self) -> bool {

@@ -1,5 +1,6 @@
 //! The rules: a model and a site's settings in, findings out.
 
+mod fabric;
 mod finding;
 mod history;
 mod host;
@@ -17,14 +18,29 @@ use crate::{input::Settings, model::Cluster, types::words};
 /// `history` is what earlier runs on the same host remembered. It is brought up to date.
 pub(crate) fn diagnose(cluster: &Cluster, settings: &Settings, mut history: Option<&mut History>) -> Diagnosis {
     let mut report = Report::default();
-    let now = cluster.hosts.iter().map(|host| host.time).max().unwrap_or_default();
+    let now = cluster
+        .hosts
+        .iter()
+        .map(|host| host.time)
+        .chain(cluster.fabric.iter().map(|fabric| fabric.time))
+        .max()
+        .unwrap_or_default();
     if let Some(history) = &mut history {
         history.forget_old(now, &settings.thresholds);
     }
     for host in &cluster.hosts {
         let mut fresh = History::default();
         let history = history.as_deref_mut().unwrap_or(&mut fresh);
-        host::check(host, cluster.hosts.len() > 1, settings, history, &mut report);
+        host::check(host, cluster.hosts.len() > 1 || cluster.fabric.is_some(), settings, history, &mut report);
+    }
+    if let Some(fabric) = &cluster.fabric {
+        fabric::check(
+            cluster,
+            fabric,
+            settings,
+            history.as_deref_mut().unwrap_or(&mut History::default()),
+            &mut report,
+        );
     }
     if let Some(history) = history {
         history.recall_findings(&mut report.findings, now);
@@ -37,8 +53,10 @@ pub(crate) fn diagnose(cluster: &Cluster, settings: &Settings, mut history: Opti
 
 fn extent(cluster: &Cluster) -> String {
     let ports = words::count(cluster.hosts.iter().flat_map(|host| host.ports()).count(), "port");
-    match cluster.hosts.len() {
-        1 => ports,
-        hosts => format!("{ports} of {}", words::count(hosts, "host")),
+    match (cluster.hosts.len(), cluster.fabric.as_ref().map(|fabric| words::count(fabric.links.len(), "link"))) {
+        (0, Some(links)) => links,
+        (hosts, Some(links)) => format!("{links} and {}", words::count(hosts, "host")),
+        (1, None) => ports,
+        (hosts, None) => format!("{ports} of {}", words::count(hosts, "host")),
     }
 }

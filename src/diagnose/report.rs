@@ -117,6 +117,13 @@ impl Report {
 }
 
 fn one_per_cause(mut findings: Vec<Finding>) -> Vec<Finding> {
+    let covered: HashMap<String, Severity> = findings
+        .iter()
+        .flat_map(|finding| finding.covers.iter().map(|cause| (cause.clone(), finding.severity)))
+        .collect();
+    findings.retain(|finding| {
+        finding.cause.as_ref().and_then(|cause| covered.get(cause)).is_none_or(|severity| finding.severity > *severity)
+    });
     findings.sort_by_cached_key(Finding::rank);
     let mut merged: Vec<Finding> = Vec::new();
     let mut positions = HashMap::new();

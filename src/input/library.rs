@@ -1,34 +1,82 @@
-//! The captures that `--from` and `--since` name: files, folders of them, or the demo.
+//! What `--from` and `--since` name: captures, folders of them, topology files, or the demo.
 
 use std::{
     collections::BTreeMap,
     fs,
+    io::Read,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
+use flate2::read::{GzDecoder, MultiGzDecoder};
 use jiff::Timestamp;
 use rayon::prelude::*;
 
-use crate::capture::{Capture, FileError, Part, Summary};
+use super::Topology;
+use crate::capture::{Capture, FileError, Part, Summary, open};
 
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+const MAX_FILE_MIB: u64 = 256;
 const DEMO: &[u8] = include_bytes!("../../demo/demo.capture");
 /// What people keep beside captures. Any other file in a folder must be a capture.
 const OTHER_FILES: [&str; 9] = ["log", "out", "err", "txt", "md", "html", "toml", "json", "lock"];
 
+#[derive(Clone)]
+pub(crate) enum Content {
+    Capture(Arc<Capture>),
+    Topology(Arc<Topology>),
+}
+
+impl Content {
+    pub fn capture(&self) -> Option<&Arc<Capture>> {
+        if let Self::Capture(capture) = self { Some(capture) } else { None }
+    }
+}
+
 pub(crate) struct Entry {
     pub path: PathBuf,
     pub summary: Summary,
-    loaded: Option<Arc<Capture>>,
+    loaded: Option<Content>,
 }
 
 impl Entry {
-    pub fn of(path: &Path, capture: Arc<Capture>) -> Self {
-        Self { path: path.to_owned(), summary: capture.summary(), loaded: Some(capture) }
+    pub fn of(path: &Path, capture: Capture) -> Self {
+        Self { path: path.to_owned(), summary: capture.summary(), loaded: Some(Content::Capture(Arc::new(capture))) }
     }
 
-    pub fn load(&self) -> Result<Arc<Capture>, FileError> {
-        self.loaded.clone().map_or_else(|| Capture::load(&self.path).map(Arc::new), Ok)
+    /// A capture or a topology, which may be gzipped too. It is read once, so it may come from a pipe.
+    fn read(path: &Path) -> Result<Self, FileError> {
+        let mut bytes = Vec::new();
+        let mut file = open(path)?.take(MAX_FILE_MIB << 20);
+        file.read_to_end(&mut bytes).map_err(|error| FileError::new(path, error))?;
+        if file.limit() == 0 {
+            return Err(FileError::new(path, format!("is larger than the limit of {MAX_FILE_MIB} MiB")));
+        }
+        let topology = if bytes.starts_with(&GZIP_MAGIC) {
+            let mut start = [0];
+            if GzDecoder::new(&bytes[..]).read(&mut start).is_err() || matches!(&start, b"{" | b"\0") {
+                return Ok(Self::of(path, Capture::from_bytes(&bytes, path)?));
+            }
+            Topology::read(MultiGzDecoder::new(&bytes[..]), path)?
+        } else {
+            Topology::read(&bytes[..], path)?
+        };
+        let topology =
+            topology.ok_or_else(|| FileError::new(path, "is neither a capture nor the output of ibnetdiscover"))?;
+        let summary =
+            Summary { host: String::new(), boot_id: None, time: Timestamp::UNIX_EPOCH, parts: vec![Part::Fabric] };
+        Ok(Self { path: path.to_owned(), summary, loaded: Some(Content::Topology(Arc::new(topology))) })
+    }
+
+    pub fn load(&self) -> Result<Content, FileError> {
+        self.loaded
+            .clone()
+            .map_or_else(|| Capture::load(&self.path).map(|capture| Content::Capture(Arc::new(capture))), Ok)
+    }
+
+    /// A topology file does not say when it was made.
+    pub fn is_dated(&self) -> bool {
+        !matches!(self.loaded, Some(Content::Topology(_)))
     }
 }
 
@@ -44,13 +92,13 @@ impl Library {
         let mut library = Self::default();
         for path in paths {
             if path.as_os_str() == "demo" {
-                library.entries.push(Entry::of(path, Arc::new(Capture::from_bytes(DEMO, "demo")?)));
+                library.entries.push(Entry::of(path, Capture::from_bytes(DEMO, path)?));
             } else if path.is_dir() {
                 library.add_files(files_in(path)?);
             } else if paths.len() > 1 && path.is_file() {
                 library.add_files(vec![path.clone()]);
             } else {
-                library.entries.push(Entry::of(path, Arc::new(Capture::load(path)?)));
+                library.entries.push(Entry::read(path)?);
             }
         }
         match (library.entries.is_empty(), paths.first()) {
@@ -62,7 +110,11 @@ impl Library {
     }
 
     fn add_files(&mut self, files: Vec<PathBuf>) {
-        let peek = |path: PathBuf| Capture::peek(&path).map(|summary| Entry { path, summary, loaded: None });
+        let peek = |path: PathBuf| {
+            Capture::peek(&path)
+                .map(|summary| Entry { path: path.clone(), summary, loaded: None })
+                .or_else(|_| Entry::read(&path))
+        };
         let read: Vec<_> = if files.len() > 1 {
             files.into_par_iter().map(peek).collect()
         } else {
@@ -87,7 +139,7 @@ impl Library {
     }
 
     pub fn newest_before<'a>(entries: &[&'a Entry], limit: Timestamp) -> Option<&'a Entry> {
-        entries.iter().rfind(|entry| entry.summary.time < limit).copied()
+        entries.iter().rfind(|entry| !entry.is_dated() || entry.summary.time < limit).copied()
     }
 }
 

@@ -4,7 +4,7 @@ use std::{io::Read, path::Path};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use crate::capture::FileError;
+use crate::capture::{FileError, open};
 
 /// UTF-8, or UTF-16 with a byte-order mark. Bytes that are neither become U+FFFD.
 pub(super) fn decoded(bytes: impl Read) -> impl Read {
@@ -19,4 +19,21 @@ pub(super) fn read_all(bytes: impl Read, path: &Path, limit_mib: u64) -> Result<
         return Err(FileError::new(path, format!("is larger than the limit of {limit_mib} MiB")));
     }
     read.map(|_| text).map_err(|error| FileError::new(path, error))
+}
+
+/// Gives `read` each line that is not blank or a comment. The first that it cannot read is an error, with `advice`.
+pub(super) fn each_line(
+    path: &Path,
+    limit_mib: u64,
+    advice: &str,
+    mut read: impl FnMut(&str) -> Option<()>,
+) -> Result<(), FileError> {
+    let text = read_all(open(path)?, path, limit_mib)?;
+    let lines = text.lines().flat_map(|line| line.trim().split('\r')).zip(1..);
+    match lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')).find(|(line, _)| read(line).is_none()) {
+        Some((line, number)) => {
+            Err(FileError::new(path, format!("line {number} ({line:.60}) cannot be read; {advice}")))
+        }
+        None => Ok(()),
+    }
 }

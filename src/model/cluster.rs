@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Host;
+use super::{Fabric, Host};
 use crate::capture::{Capture, Part, Sample};
 
 /// One sample, with the capture that says whose it is.
@@ -42,6 +42,7 @@ impl<'a> Snapshot<'a> {
 #[derive(Debug, Default)]
 pub(crate) struct Cluster {
     pub hosts: Vec<Host>,
+    pub fabric: Option<Fabric>,
     /// Inputs that were skipped. With any of these, an answer is incomplete.
     pub gaps: Vec<String>,
 }
@@ -51,8 +52,19 @@ impl Cluster {
     pub fn decode(part: Part, now: Snapshot, earlier: Option<Snapshot>) -> Self {
         match part {
             Part::Host => Self { hosts: Host::decode(now, earlier).into_iter().collect(), ..Self::default() },
-            Part::Fabric => Self::default(),
+            Part::Fabric => Self::of_fabric(
+                Fabric::decode(now),
+                earlier.and_then(Fabric::decode),
+                earlier.and_then(|earlier| now.since(earlier)),
+            ),
         }
+    }
+
+    pub fn of_fabric(mut fabric: Option<Fabric>, earlier: Option<Fabric>, elapsed: Option<Duration>) -> Self {
+        if let Some((fabric, earlier)) = fabric.as_mut().zip(earlier) {
+            fabric.measure_from(earlier, elapsed);
+        }
+        Self { fabric, ..Self::default() }
     }
 
     /// Every part of a capture's last sample.
@@ -63,12 +75,17 @@ impl Cluster {
 
     /// The longest time over which growth was measured.
     pub fn window(&self) -> Option<Duration> {
-        self.hosts.iter().filter_map(|host| host.window).max()
+        self.hosts
+            .iter()
+            .filter_map(|host| host.window)
+            .chain(self.fabric.iter().filter_map(|fabric| fabric.window))
+            .max()
     }
 
     /// Whether no source answered at all.
     pub fn is_empty(&self) -> bool {
-        self.hosts.iter().all(|host| host.adapters.is_empty() && host.resources.queue_pairs.is_empty())
+        self.fabric.as_ref().is_none_or(|fabric| fabric.nodes.is_empty())
+            && self.hosts.iter().all(|host| host.adapters.is_empty() && host.resources.queue_pairs.is_empty())
     }
 
     /// The skipped inputs, and then each host's own gaps, with its name if there are several.
@@ -85,6 +102,11 @@ impl FromIterator<Self> for Cluster {
         for part in parts {
             all.hosts.extend(part.hosts);
             all.gaps.extend(part.gaps);
+            all.fabric = all.fabric.or(part.fabric);
+        }
+        // A host that only lends its port to a sweep, as a container may, need not show an adapter of its own.
+        if all.fabric.is_some() {
+            all.hosts.retain(|host| !host.is_bare());
         }
         all.hosts.sort_by(|a, b| natord::compare(&a.name, &b.name));
         all

@@ -4,6 +4,7 @@ pub(crate) mod counters;
 pub(crate) mod csv;
 pub(crate) mod doctor;
 pub(crate) mod explain;
+pub(crate) mod fabric;
 pub(crate) mod json;
 pub(crate) mod qps;
 pub(crate) mod status;

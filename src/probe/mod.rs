@@ -1,11 +1,13 @@
 //! The only code that touches the host or the fabric.
 
+mod fabric;
 mod host;
 mod machine;
 
-use std::path::Path;
+use std::{path::Path, time::Instant};
 
-pub(crate) use host::{HostOptions, Sources};
+pub(crate) use fabric::{CounterDepth, FabricOptions, FabricProbe, Limits, Routes, WantedPort, Wants};
+pub(crate) use host::{HostOptions, Sources, switch_management_adapters};
 
 use self::{host::HostProbe, machine::Machine};
 use crate::capture::{Capture, Sample};
@@ -14,17 +16,25 @@ use crate::capture::{Capture, Sample};
 pub(crate) struct Probe {
     machine: Machine,
     host: Option<HostProbe>,
+    pub fabric: Option<FabricProbe>,
 }
 
 impl Probe {
-    pub fn new(root: &Path, host: Option<HostOptions>) -> Self {
+    pub fn new(root: &Path, host: Option<HostOptions>, fabric: Option<FabricOptions>) -> Self {
         let machine = Machine::at(root);
-        Self { host: host.map(|options| HostProbe::new(machine.clone(), options)), machine }
+        Self {
+            host: host.map(|options| HostProbe::new(machine.clone(), options)),
+            fabric: fabric.map(FabricProbe::new),
+            machine,
+        }
     }
 
     /// A capture of one sample.
     pub fn capture(&mut self) -> Capture {
-        let sample = Sample { at: self.machine.now(), host: self.host.as_mut().map(HostProbe::sample) };
+        let (at, started) = (self.machine.now(), Instant::now());
+        let host = self.host.as_mut().map(HostProbe::sample);
+        let fabric = self.fabric.as_mut().map(|probe| probe.sample(started));
+        let sample = Sample { at, host, fabric };
         Capture { host: self.machine.name.clone(), boot_id: self.machine.boot_id.clone(), samples: vec![sample] }
     }
 }

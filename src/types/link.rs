@@ -50,6 +50,17 @@ pub(crate) enum LinkLayer {
     Unknown,
 }
 
+/// Numbered as in NodeInfo.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema, strum::IntoStaticStr, FromRepr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[repr(u8)]
+pub(crate) enum NodeKind {
+    Adapter = 1,
+    Switch,
+    Router,
+}
+
 /// A number of lanes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Width(pub u8);
@@ -68,9 +79,10 @@ impl fmt::Display for Width {
 
 /// Ordered from slowest to fastest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(Serialize, Deserialize, JsonSchema, Display, EnumString)]
+#[derive(Serialize, Deserialize, JsonSchema, Display, EnumString, FromRepr)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "UPPERCASE", ascii_case_insensitive)]
+#[repr(u8)]
 pub(crate) enum Speed {
     Sdr,
     Ddr,

@@ -7,5 +7,5 @@ pub(crate) mod words;
 
 pub use ids::Guid;
 pub(crate) use ids::{Lid, parse_number};
-pub(crate) use link::{LinkLayer, PhysicalState, PortState, Rate, Speed, Width};
+pub(crate) use link::{LinkLayer, NodeKind, PhysicalState, PortState, Rate, Speed, Width};
 pub(crate) use reading::{Count, Growth, Reading, Reason};

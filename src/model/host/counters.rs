@@ -13,7 +13,7 @@ use crate::{
         nldev::{self, attr},
     },
     catalog::{Class, Concept, CounterSpec, CounterTable, Driver, Kind, Unit, ethernet_counters, port_counters},
-    model::{Change, Measured},
+    model::{Change, Measured, per_second},
     types::{Count, Growth, Reason},
 };
 
@@ -77,10 +77,6 @@ impl Counter {
     fn key(&self) -> (Source, Option<&str>, &str) {
         (self.source, self.netdev.as_deref(), &self.name)
     }
-}
-
-pub(super) fn per_second(amount: u64, window: Option<Duration>) -> Option<f64> {
-    window.filter(|window| !window.is_zero()).map(|window| amount as f64 / window.as_secs_f64())
 }
 
 #[derive(Debug, Default)]

@@ -124,6 +124,11 @@ impl Host {
         port.is_ethernet() && netdevs.into_iter().any(|name| self.default_route_netdevs.contains(name))
     }
 
+    /// Whether it has nothing to show, now or earlier.
+    pub fn is_bare(&self) -> bool {
+        self.adapters.is_empty() && self.earlier.as_ref().is_none_or(|earlier| earlier.adapters.is_empty())
+    }
+
     /// What was looked for and what to try, if there is no adapter.
     pub fn absence(&self) -> Option<String> {
         self.adapters.is_empty().then(|| match self.listing_failure {

@@ -16,7 +16,7 @@ use crate::{
         nldev::{self, attr},
     },
     catalog::{Concept, Driver},
-    model::Measured,
+    model::{Measured, load, per_second},
     types::{Guid, Lid, LinkLayer, PhysicalState, PortState, Rate, Reading, Reason, Speed, Width, parse_number},
 };
 
@@ -157,8 +157,8 @@ impl Port {
     /// Bytes a second and the share of the capacity that they take, for `TxBytes` or `RxBytes`.
     pub fn throughput(&self, direction: Concept, window: Option<Duration>) -> (Option<f64>, Option<f64>) {
         let bytes = self.counters.change(direction).and_then(|change| change.growth.exact());
-        let rate = bytes.and_then(|bytes| super::counters::per_second(bytes, window));
-        (rate, rate.zip(self.capacity_gbps()).map(|(rate, gbps)| (rate * 8.0 / (gbps * 1e9)).min(1.0)))
+        let rate = bytes.and_then(|bytes| per_second(bytes, window));
+        (rate, load(rate, self.capacity_gbps()))
     }
 }
 

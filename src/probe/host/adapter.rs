@@ -9,6 +9,8 @@ use super::{
 };
 use crate::capture::Raw;
 
+pub(super) const MANAGES_SWITCHES: &str = "it manages NVLink switches and is no cluster port";
+
 pub(super) fn skip(lane: &Lane, why: &str) {
     lane.put("skipped", Raw::Text(why.into()));
 }
@@ -21,7 +23,7 @@ pub(super) fn read(lane: &Lane, pass: &Arc<Pass>, name: &str, dir: Place) {
         }
         let function = pci::locate(lane, &dir.join("device"));
         if pci::manages_switches(&function, &dir) {
-            return skip(lane, "it manages NVLink switches and is no cluster port");
+            return skip(lane, MANAGES_SWITCHES);
         }
         lane.files(&dir, &["node_type", "node_guid", "sys_image_guid", "node_desc", "fw_ver", "board_id", "hca_type"]);
         pci::read(lane, &function, pass.sources);

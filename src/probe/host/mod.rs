@@ -173,3 +173,13 @@ fn owners(adapters: &[AdapterSample]) -> BTreeSet<u32> {
         .filter_map(|entry| entry.number(nldev::attr::PID))
         .collect()
 }
+
+/// The adapters that only manage NVLink switches, which no sweep should start from unasked.
+pub(crate) fn switch_management_adapters() -> Vec<String> {
+    let options = HostOptions { sources: Sources::empty(), ..HostOptions::default() };
+    let adapters = HostProbe::new(Machine::at("/".as_ref()), options).sample().adapters;
+    let is_marked = |adapter: &AdapterSample| {
+        adapter.files.root().text("skipped").is_ok_and(|why| why == adapter::MANAGES_SWITCHES)
+    };
+    adapters.into_iter().filter(is_marked).map(|adapter| adapter.name).collect()
+}

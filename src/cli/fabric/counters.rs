@@ -1,0 +1,99 @@
+//! `fabric counters` and `fabric errors`.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Result, ensure};
+
+use super::{NodeArgs, answer, fabric_of};
+use crate::{
+    cli::{
+        Console, Exit, LISTED,
+        flags::{Repeat, Shared},
+        observer::{Observer, Plan},
+    },
+    input::ErrorThresholds,
+    model::{Cluster, Fabric, FabricCounter, PortCounters, PortId},
+    output::fabric::counters::PortList,
+    probe::{CounterDepth, Wants},
+};
+
+/// While a command repeats, its topology is good for this long.
+const REDISCOVER_AFTER: Duration = Duration::from_secs(300);
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    #[command(flatten)]
+    node: NodeArgs,
+    #[command(flatten)]
+    repeat: Repeat,
+}
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct ErrorArgs {
+    #[command(flatten)]
+    common: Args,
+    /// List a port only above these thresholds, given as for ibqueryerrors: SymbolErrorCounter=10
+    #[arg(long, value_name = "FILE", alias = "thresholds")]
+    threshold_file: Option<PathBuf>,
+}
+
+impl Args {
+    fn observe(
+        &self,
+        depth: CounterDepth,
+        shared: &Shared,
+        console: &mut Console,
+        answer: impl FnMut(&Cluster, &mut Console) -> Result<Exit>,
+    ) -> Result<Exit> {
+        let of_one_node = |fabric: &Fabric| self.node.counters(fabric, CounterDepth::Everything);
+        let rediscover_after = self.repeat.interval().map_or(Duration::ZERO, |_| REDISCOVER_AFTER);
+        let mut plan =
+            Plan { fabric: Some(Wants::default()), repeat: self.repeat, rediscover_after, ..Plan::default() };
+        match self.node.node {
+            Some(_) => plan.refinements.push(&of_one_node),
+            None => plan.fabric = Some(Wants { counters: depth, ..Wants::default() }),
+        }
+        Observer::new(shared, plan)?.each(console, answer)
+    }
+
+    fn list<'a>(&self, cluster: &'a Cluster, wanted: impl Fn(&PortCounters) -> bool) -> Result<PortList<'a>> {
+        let fabric = fabric_of(cluster)?;
+        ensure!(fabric.local.is_some(), "a topology file holds no counters; use a capture, or the live fabric");
+        let named = self.node.find(fabric)?;
+        let is_named =
+            |id: PortId| named.is_none_or(|(node, port)| node == id.node && port.is_none_or(|port| port == id.number));
+        Ok(PortList::new(fabric, |id, counters| is_named(id) && wanted(counters)))
+    }
+}
+
+pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result<Exit> {
+    args.observe(CounterDepth::All, shared, console, |cluster, console| {
+        let list = args.list(cluster, |_| true)?;
+        answer(cluster, console, &list, |out| list.write_table(out))
+    })
+}
+
+pub(super) fn errors(
+    ErrorArgs { common: args, threshold_file }: &ErrorArgs,
+    shared: &Shared,
+    console: &mut Console,
+) -> Result<Exit> {
+    let thresholds = threshold_file.as_deref().map(ErrorThresholds::load).transpose()?.unwrap_or_default();
+    let measures_growth = args.repeat.interval().is_some() || shared.since.is_some();
+    let depth =
+        if thresholds.watches_errors_alone() && !measures_growth { CounterDepth::AnyErrors } else { CounterDepth::All };
+    let is_over = |counter: FabricCounter| {
+        // Where growth is unknown, as for a saturated counter, the total must serve.
+        let amount = counter
+            .growth
+            .filter(|growth| growth.gap().is_none())
+            .map(|growth| growth.at_least())
+            .or(counter.count.value());
+        thresholds.0[counter.field].is_some_and(|threshold| amount > Some(threshold))
+    };
+    args.observe(depth, shared, console, |cluster, console| {
+        let list = args.list(cluster, |counters| counters.iter().any(is_over))?;
+        let exit = answer(cluster, console, &list, |out| list.write_errors(out))?;
+        Ok(if list.is_empty() { exit } else { LISTED })
+    })
+}

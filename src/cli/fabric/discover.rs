@@ -1,0 +1,49 @@
+//! `fabric discover` and `fabric links`.
+
+use anyhow::Result;
+
+use super::{NodeArgs, answer, fabric_of};
+use crate::{
+    cli::{
+        Console, Exit,
+        flags::Shared,
+        observer::{Observer, Plan},
+    },
+    output::fabric::{dot, ibnetdiscover, topology::TopologyList},
+    probe::Wants,
+};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// In a table of links or in JSON, only this node's links
+    #[command(flatten)]
+    node: NodeArgs,
+    /// How to print it
+    #[arg(long, value_enum, default_value_t, conflicts_with = "json")]
+    format: Format,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Table,
+    Json,
+    /// For Graphviz
+    Dot,
+    /// For ibsim and existing scripts
+    Ibnetdiscover,
+}
+
+pub(super) fn run(args: &Args, by_link: bool, shared: &Shared, console: &mut Console) -> Result<Exit> {
+    let cluster = Observer::new(shared, Plan { fabric: Some(Wants::default()), ..Plan::default() })?.next(None)?;
+    let fabric = fabric_of(&cluster)?;
+    let around = args.node.find(fabric)?;
+    let list = TopologyList::new(fabric, around);
+    console.wants_json |= args.format == Format::Json;
+    answer(&cluster, console, &list, |out| match args.format {
+        Format::Dot => dot::write(out, fabric),
+        Format::Ibnetdiscover => ibnetdiscover::write(out, fabric),
+        _ if by_link || around.is_some() => list.write_links(out, fabric),
+        _ => list.write_nodes(out),
+    })
+}

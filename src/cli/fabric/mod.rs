@@ -1,0 +1,109 @@
+//! `fabric` and its commands.
+
+mod counters;
+mod discover;
+mod flags;
+mod reset;
+mod trace;
+mod vendor;
+
+use std::io::{self, Write};
+
+use anyhow::{Context, Result, bail};
+use serde::Serialize;
+
+pub(super) use self::flags::{FabricFlags, SHOWS_PROGRESS};
+use super::{Console, Exit, console, flags::Shared};
+use crate::{
+    model::{Cluster, Fabric, Selector},
+    output::fabric::{WithGaps, unanswered},
+    probe::{CounterDepth, Routes, Wants},
+};
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// List the nodes
+    Discover(discover::Args),
+    /// List the links, with their rates against the best possible
+    Links(discover::Args),
+    /// List the ports that have errors; exits with 1 if there are any
+    Errors(counters::ErrorArgs),
+    /// Show the counters of every port, or of one node
+    Counters(counters::Args),
+    /// Follow the forwarding tables from one node to another, and back
+    Trace(trace::Args),
+    /// Mellanox's vendor queries, as in vendstat
+    Vendor(vendor::Args),
+    /// Print counters and then clear them
+    Reset(reset::Args),
+}
+
+pub(super) fn run(command: &Command, shared: &Shared, console: &mut Console) -> Result<Exit> {
+    match command {
+        Command::Discover(args) => discover::run(args, false, shared, console),
+        Command::Links(args) => discover::run(args, true, shared, console),
+        Command::Errors(args) => counters::errors(args, shared, console),
+        Command::Counters(args) => counters::run(args, shared, console),
+        Command::Trace(args) => trace::run(args, shared, console),
+        Command::Vendor(args) => vendor::run(args, shared, console),
+        Command::Reset(args) => reset::run(args, shared, console),
+    }
+}
+
+/// All that the rules and a capture use.
+pub(super) fn everything() -> Wants {
+    Wants { counters: CounterDepth::All, only: None, routes: Routes::All, firmware: true, managers: true }
+}
+
+#[derive(clap::Args)]
+struct NodeArgs {
+    /// A LID, GUID or name, with /PORT after it or not
+    node: Option<Selector>,
+    /// One of its ports
+    #[arg(id = "node_port", value_name = "PORT")]
+    port: Option<u8>,
+    /// NODE is a GUID
+    #[arg(short = 'G', long = "guid", alias = "Guid")]
+    is_guid: bool,
+    /// NODE is a LID, as a small number is anyway
+    #[arg(short = 'L', long = "lid", alias = "Lid", conflicts_with = "is_guid")]
+    _is_lid: bool,
+}
+
+impl NodeArgs {
+    fn selector(&self) -> Option<Selector> {
+        self.node.clone().map(|selector| Selector { is_guid: self.is_guid, ..selector })
+    }
+
+    fn find(&self, fabric: &Fabric) -> Result<Option<(usize, Option<u8>)>> {
+        self.selector().map(|selector| fabric.find(&selector, self.port).map_err(anyhow::Error::msg)).transpose()
+    }
+
+    /// The counters of the named node, or of all.
+    fn counters(&self, fabric: &Fabric, counters: CounterDepth) -> Result<Wants> {
+        let only = self.find(fabric)?.map(|(node, _)| fabric.nodes[node].guid.into_iter().collect());
+        Ok(Wants { counters, only, ..Wants::default() })
+    }
+}
+
+/// The fabric, or why nothing of it could be seen.
+fn fabric_of(cluster: &Cluster) -> Result<&Fabric> {
+    let fabric = cluster.fabric.as_ref().with_context(|| cluster.gaps.join("; "))?;
+    if fabric.nodes.is_empty() {
+        bail!(fabric.flaws.join("; "));
+    }
+    Ok(fabric)
+}
+
+/// Prints an answer with what did not answer, and gives the exit code for that.
+fn answer(
+    cluster: &Cluster,
+    console: &mut Console,
+    answer: &impl Serialize,
+    text: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<Exit> {
+    let fabric = fabric_of(cluster)?;
+    let gaps = [cluster.gaps.clone(), fabric.gaps()].concat();
+    console.answer(&WithGaps { answer, unanswered: unanswered(fabric), complete: gaps.is_empty() }, text)?;
+    Ok(console::finish(&gaps))
+}

@@ -1,0 +1,226 @@
+//! `fabric vendor`.
+
+use anyhow::{Context, Error, Result, bail, ensure};
+use itertools::Itertools;
+
+use super::{NodeArgs, fabric_of};
+use crate::{
+    cli::{
+        Console, Exit, console,
+        flags::Shared,
+        observer::{Observer, Plan},
+    },
+    mad::{
+        Attribute, Destination, Payload, Request,
+        vendor::{self, GeneralInfo, INFINISCALE_III, MAX_RECORDS, Record},
+    },
+    output::fabric::{
+        Unanswered, WithGaps, unanswered,
+        vendor::{CounterGroup, VendorAnswer, XmitWait, inventory},
+    },
+    probe::{FabricProbe, Wants},
+    types::{Lid, Reason, words},
+};
+
+#[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("query").required(true).multiple(true)))]
+pub(in crate::cli) struct Args {
+    #[command(flatten)]
+    node: NodeArgs,
+    /// General information; with no NODE, the firmware of every node
+    #[arg(short = 'N', long, group = "query")]
+    general: bool,
+    /// XmitWait of all 24 ports of an InfiniScale III
+    #[arg(short = 'w', long, group = "query")]
+    xmit_wait: bool,
+    /// The counter groups of PORT of an InfiniScale IV
+    #[arg(short = 'i', long, group = "query")]
+    counter_groups: bool,
+    /// Choose what the two counter groups count; needs --write
+    #[arg(short = 'c', long, group = "query", value_name = "A,B", value_parser = two_groups)]
+    configure_groups: Option<[u8; 2]>,
+    /// Read configuration space, in hex; a raw read may have side effects, so it needs --write
+    #[arg(short = 'R', long, group = "query", value_name = "ADDR[,MASK]", value_parser = |text: &str| record(text, false))]
+    read_config: Vec<Record>,
+    /// Write configuration space, in hex; needs --write
+    #[arg(short = 'W', long, group = "query", value_name = "ADDR,VALUE[,MASK]", value_parser = |text: &str| record(text, true))]
+    write_config: Vec<Record>,
+    /// Accepted as vendstat's; no subnet administrator is asked
+    #[arg(short = 's', value_name = "LID", hide = true)]
+    _sm_lid: Option<String>,
+    /// Allow -c, -R and -W
+    #[arg(long)]
+    write: bool,
+}
+
+fn two_groups(text: &str) -> Result<[u8; 2]> {
+    text.split(',')
+        .map(|number| number.trim().parse().ok())
+        .collect::<Option<Vec<u8>>>()
+        .and_then(|groups| groups.try_into().ok())
+        .context("write two numbers, as in 0,1")
+}
+
+fn record(text: &str, has_value: bool) -> Result<Record> {
+    let numbers = text
+        .split(',')
+        .map(|hex| u32::from_str_radix(hex.trim().trim_start_matches("0x").trim_start_matches("0X"), 16))
+        .collect::<Result<Vec<_>, _>>()?;
+    match (has_value, &numbers[..]) {
+        (false, &[address]) => Ok(Record { address, value: 0, mask: u32::MAX }),
+        (false, &[address, mask]) => Ok(Record { address, value: 0, mask }),
+        (true, &[address, value]) => Ok(Record { address, value, mask: u32::MAX }),
+        (true, &[address, value, mask]) => Ok(Record { address, value, mask }),
+        _ => bail!("it has the wrong number of parts"),
+    }
+}
+
+pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result<Exit> {
+    if args.configure_groups.is_some() || !args.read_config.is_empty() || !args.write_config.is_empty() {
+        ensure!(args.node.node.is_some(), "-c, -R and -W need one named node");
+        ensure!(args.write, "-c, -R and -W can change the device; add --write to do it");
+    }
+    let selector = args.node.selector();
+    let is_inventory = selector.is_none() && args.general && !args.xmit_wait && !args.counter_groups;
+    let mut observer = Observer::new(
+        shared,
+        Plan { fabric: Some(Wants { firmware: is_inventory, ..Wants::default() }), ..Plan::default() },
+    )?;
+    let (mut answer, mut silent) = (VendorAnswer::default(), Vec::new());
+    let mut target =
+        (selector.as_ref().and_then(|selector| selector.lid()).filter(|_| observer.is_live()), args.node.port);
+    let mut who = Unanswered {
+        guid: None,
+        port: None,
+        name: selector.map(|selector| selector.text).unwrap_or_default(),
+        reason: Reason::Timeout,
+    };
+    // A LID needs no discovery.
+    if target.0.is_none() {
+        let cluster = observer.next(None)?;
+        let fabric = fabric_of(&cluster)?;
+        if is_inventory {
+            let nodes = inventory(fabric);
+            let mute = nodes
+                .iter()
+                .filter(|node| node.general.is_none())
+                .map(|node| Unanswered { guid: node.guid, name: node.name.clone(), ..who.clone() })
+                .collect_vec();
+            let gap = (!mute.is_empty())
+                .then(|| format!("no firmware version from {}", words::some_of(mute.iter().map(|node| &node.name))));
+            answer.inventory = Some(nodes);
+            return finish(
+                console,
+                &answer,
+                [unanswered(fabric), mute].concat(),
+                &fabric.gaps().into_iter().chain(gap).collect_vec(),
+            );
+        }
+        let found = args
+            .node
+            .find(fabric)?
+            .or(fabric.local.map(|local| (local.node, Some(local.number))))
+            .context("name a node")?;
+        let node = &fabric.nodes[found.0];
+        (who.guid, who.name) = (node.guid, node.name.clone());
+        if !observer.is_live() && args.general && !args.xmit_wait && !args.counter_groups && !args.write {
+            answer.general = Some(
+                *node
+                    .firmware
+                    .clone()
+                    .with_context(|| format!("the capture has no general information of {}", node.name))?,
+            );
+            return finish(console, &answer, silent, &[]);
+        }
+        target = (Some(fabric.endpoint(found).map_err(Error::msg)?.1), found.1);
+    }
+    let mut device = Device {
+        probe: observer.fabric_probe()?,
+        lid: target.0.context("the node has no LID")?,
+        port: target.1.unwrap_or(0),
+        failure: None,
+    };
+    let outcome = device.ask_all(args, &mut answer).map_err(|error| format!("{}: {error}", who.name));
+    silent.extend(device.failure.map(|reason| Unanswered { reason, ..who }));
+    finish(console, &answer, silent, &Vec::from_iter(outcome.err()))
+}
+
+fn finish(console: &mut Console, answer: &VendorAnswer, unanswered: Vec<Unanswered>, gaps: &[String]) -> Result<Exit> {
+    console.answer(&WithGaps { answer, unanswered, complete: gaps.is_empty() }, |out| answer.write(out))?;
+    Ok(console::finish(gaps))
+}
+
+struct Device<'a> {
+    probe: &'a mut FabricProbe,
+    lid: Lid,
+    port: u8,
+    failure: Option<Reason>,
+}
+
+impl Device<'_> {
+    fn ask(&mut self, request: Request) -> Result<Payload> {
+        let attribute = request.attribute;
+        let outcome = self.probe.ask(vec![request]).map_err(Error::msg)?.pop().unwrap_or(Err(Reason::Invalid));
+        self.failure = outcome.as_ref().err().copied();
+        outcome.or_else(|reason| bail!("the vendor query {attribute:?} failed ({reason})"))
+    }
+
+    fn get(&mut self, attribute: Attribute, modifier: u8) -> Result<Payload> {
+        self.ask(Request::get(Destination::Lid(self.lid), attribute, modifier.into()))
+    }
+
+    fn access(&mut self, records: &[Record], is_set: bool) -> Result<Vec<Record>> {
+        let mut answers = Vec::new();
+        for batch in records.chunks(MAX_RECORDS) {
+            let data = self.ask(vendor::config_space(self.lid, batch, is_set))?;
+            answers.extend(vendor::answered_records(batch, &data).context("it answered about other addresses")?);
+        }
+        Ok(answers)
+    }
+
+    /// Stops at the first failure, so that nothing is written to a device that does not answer.
+    fn ask_all(&mut self, args: &Args, answer: &mut VendorAnswer) -> Result<()> {
+        if args.general || args.xmit_wait {
+            let general = GeneralInfo::decode(&self.get(Attribute::GeneralInfo, 0)?);
+            let device_id = general.device_id;
+            answer.general = args.general.then_some(general);
+            ensure!(
+                !args.xmit_wait || device_id == INFINISCALE_III,
+                "-w is for InfiniScale III, and this is device {device_id:#x}; use `fabric counters`"
+            );
+        }
+        if args.xmit_wait {
+            let (ports, registers): (Vec<u8>, Vec<Record>) = vendor::xmit_wait_registers().unzip();
+            let waits = ports.into_iter().zip(self.access(&registers, false)?).map(|(port, record)| XmitWait {
+                port,
+                address: record.address,
+                value: record.value,
+            });
+            answer.xmit_wait = Some(waits.sorted_by_key(|wait| wait.port).collect());
+        }
+        if args.counter_groups || args.configure_groups.is_some() {
+            let masks = vendor::group_masks(&self.get(Attribute::CounterGroupInfo, self.port)?);
+            if let Some(groups) = args.configure_groups {
+                self.ask(vendor::select_groups(self.lid, self.port, groups))?;
+            }
+            let selected = vendor::selected_groups(&self.get(Attribute::CounterGroupConfig, self.port)?);
+            answer.counter_groups =
+                Some(masks.into_iter().zip(selected).map(|(mask, selected)| CounterGroup { mask, selected }).collect());
+            ensure!(
+                args.configure_groups.is_none_or(|groups| groups == selected),
+                "it did not take the new counter groups"
+            );
+        }
+        for (records, is_set, slot) in [
+            (&args.read_config, false, &mut answer.config_read),
+            (&args.write_config, true, &mut answer.config_written),
+        ] {
+            let masked = self
+                .access(records, is_set)?
+                .into_iter()
+                .map(|record| Record { value: record.value & record.mask, ..record });
+            *slot = (!records.is_empty()).then(|| masked.collect());
+        }
+        Ok(())
+    }
+}

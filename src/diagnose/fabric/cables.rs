@@ -1,0 +1,202 @@
+//! Links that are degraded, corrupt packets or flap.
+
+use std::collections::{HashMap, VecDeque, hash_map::Entry};
+
+use itertools::Itertools;
+
+use super::Examined;
+use crate::{
+    catalog::{Concept, Rule},
+    diagnose::{
+        Finding, History, Report, Scope,
+        Severity::{Critical, Info, Warning},
+    },
+    mad::perf::ERROR_FIELDS,
+    model::{Changes, Link, Measured, PortId},
+    types::{Rate, Speed, Width, words},
+};
+
+pub(super) fn check(it: &Examined, history: &mut History, report: &mut Report) {
+    let fabric = it.fabric;
+    let earlier_rates: HashMap<Link, Rate> =
+        fabric.earlier.iter().flat_map(|before| Changes::between(before, fabric).changed_rates).collect();
+    let mut by_link: Vec<(Link, Finding)> = Vec::new();
+    for link in it.cables() {
+        let first_new = report.findings.len();
+        it.cable(link).check(&it.settings.thresholds, history, report);
+        report.findings.extend(degraded(it, link, earlier_rates.get(&link).copied()));
+        by_link.extend(report.findings.drain(first_new..).map(|finding| (link, finding)));
+    }
+    report.findings.extend(blame_remote_errors(it, &mut by_link));
+    report.findings.extend(restarted_switches(it, &mut by_link));
+    report.findings.extend(by_link.into_iter().map(|(_, finding)| finding));
+    report.findings.extend(capped(it));
+    report.findings.extend(old_errors(it));
+
+    let has_growth = fabric.ports().any(|(_, port)| port.counters.change(Concept::SymbolErrors).is_some());
+    for rule in [Rule::LinkErrors, Rule::LinkFlap, Rule::ReceiveErrors, Rule::Discards, Rule::Congestion]
+        .into_iter()
+        .filter(|_| !has_growth)
+    {
+        report.skip(rule, "growth in the fabric takes two readings of its counters", "");
+    }
+    if fabric.local.is_none() {
+        report.skip(Rule::LinkDegraded, "a topology file does not say what each port could do", "");
+    }
+}
+
+pub(in crate::diagnose) fn degraded(it: &Examined, link: Link, earlier: Option<Rate>) -> Option<Finding> {
+    let rate = it.fabric.rate(link)?;
+    let is_below = |best: Rate| rate.nominal_gbps() < best.nominal_gbps() || rate.data_gbps() < best.data_gbps();
+    let against = |best: Rate| match (rate.width == best.width, rate.speed == best.speed) {
+        (true, _) => (rate.speed.to_string(), best.speed.to_string()),
+        (_, true) => (rate.width.to_string(), best.width.to_string()),
+        _ => (rate.to_string(), best.to_string()),
+    };
+    let finding = |severity, best, but: &str| {
+        let (now, best) = against(best);
+        it.cable(link).finding(Rule::LinkDegraded, severity, &format!("runs at {now}; {but} {best}"))
+    };
+    match it.fabric.best_rates(link) {
+        Some((_, enabled)) if is_below(enabled) => Some(
+            finding(Critical, enabled, "both ends can do")
+                .evidence([format!("it runs at {rate}, and both ends have {enabled} enabled")]),
+        ),
+        Some(_) => None,
+        None => {
+            let parallel = || {
+                let [one, other] = link.0;
+                let siblings = it
+                    .fabric
+                    .ports_of(one.node)
+                    .filter(|(_, port)| port.peer.is_some_and(|peer| peer.node == other.node));
+                siblings.filter_map(|(_, port)| port.rate).find(|sibling| is_below(*sibling))
+            };
+            let one_lane =
+                Some(Rate { width: Width(4), ..rate }).filter(|_| rate.width == Width(1) && rate.speed < Speed::Hdr);
+            (earlier.filter(|was| is_below(*was)).map(|was| finding(Critical, was, "it ran at")))
+                .or_else(|| parallel().map(|best| finding(Warning, best, "a parallel link does")))
+                .or_else(|| one_lane.map(|best| finding(Warning, best, "links of its generation do")))
+        }
+    }
+}
+
+/// A site that caps its links caps thousands, so they make one finding.
+fn capped(it: &Examined) -> Option<Finding> {
+    let cap = |link| {
+        let ((supported, enabled), rate) = (it.fabric.best_rates(link)?, it.fabric.rate(link)?);
+        (rate == enabled && enabled.data_gbps() < supported.data_gbps()).then_some((link, rate, supported))
+    };
+    let links = it.cables().filter_map(cap).collect_vec();
+    let subjects = links.iter().flat_map(|(link, ..)| it.fabric.ends(*link)).map(|end| it.subject(end));
+    let evidence = links.iter().take(3).map(|(link, rate, supported)| {
+        format!("{} is held at {rate}, and could do {supported}", it.fabric.link_label(*link))
+    });
+    let summary = format!("an administrator has capped {}", words::count(links.len(), "link"));
+    (!links.is_empty()).then(|| {
+        Finding::new(Rule::LinkDegraded, Info, subjects, summary)
+            .scope(Scope::Fabric)
+            .evidence(evidence)
+            .action("Nothing, if the cap is meant.")
+    })
+}
+
+/// A switch marks a damaged packet and passes it on. Each port that saw the mark is put down to the nearest bad cable.
+fn blame_remote_errors(it: &Examined, findings: &mut [(Link, Finding)]) -> Option<Finding> {
+    let fabric = it.fabric;
+    let is_source = |finding: &Finding| {
+        finding.is_problem() && matches!(finding.rule.parse(), Ok(Rule::LinkErrors | Rule::ReceiveErrors))
+    };
+    let sources = findings
+        .iter()
+        .positions(|(_, finding)| is_source(finding))
+        .sorted_by_key(|index| findings[*index].1.rank())
+        .collect_vec();
+    let mut nearest: HashMap<usize, usize> = HashMap::new();
+    let mut queue: VecDeque<(usize, usize)> =
+        sources.iter().flat_map(|&source| findings[source].0.0.map(|end| (end.node, source))).collect();
+    while let Some((node, source)) = queue.pop_front() {
+        if let Entry::Vacant(unseen) = nearest.entry(node) {
+            unseen.insert(source);
+            queue.extend(fabric.ports_of(node).filter_map(|(_, port)| port.peer).map(|peer| (peer.node, source)));
+        }
+    }
+    let witnesses = fabric.ports().filter(|(_, port)| port.counters.grew(Concept::RemoteErrors) > 0).map(|(id, _)| id);
+    let mut by_source = witnesses.into_group_map_by(|id| nearest.get(&id.node).copied());
+    let unexplained = by_source.remove(&None);
+    for (source, ports) in by_source.into_iter().filter_map(|(source, ports)| Some((source?, ports))) {
+        findings[source].1.evidence.push(format!(
+            "{} further on saw the damaged packets; their cables are fine",
+            words::count(ports.len(), "port")
+        ));
+    }
+    unexplained.map(|ports| {
+        let summary = format!(
+            "{} saw packets that were damaged further upstream",
+            words::some_of(ports.iter().map(|id| fabric.port_label(*id)))
+        );
+        let finding = Finding::new(Rule::ReceiveErrors, Info, ports.iter().map(|id| it.subject(*id)), summary)
+            .scope(Scope::Fabric);
+        finding.action("These cables are fine. Measure for longer to find the one that does the damage.")
+    })
+}
+
+/// Where most links of a switch flapped, the switch is the cause and its cables are not.
+fn restarted_switches(it: &Examined, findings: &mut Vec<(Link, Finding)>) -> Vec<Finding> {
+    let is_flap = |finding: &Finding| finding.rule.parse() == Ok(Rule::LinkFlap);
+    let flaps = findings
+        .iter()
+        .filter(|(_, finding)| is_flap(finding))
+        .flat_map(|(link, _)| link.0.map(|end| end.node))
+        .counts();
+    let linked = |node| it.fabric.ports_of(node).filter(|(_, port)| port.peer.is_some()).count();
+    let restarted = flaps.into_iter().filter(|(node, flaps)| *flaps >= 3 && 4 * flaps > 3 * linked(*node)).sorted();
+    let restart = |(node, flaps): (usize, usize)| {
+        let own = findings
+            .extract_if(.., |(link, finding)| is_flap(finding) && link.0.iter().any(|end| end.node == node))
+            .collect_vec();
+        let severity = own.iter().map(|(_, finding)| finding.severity).min()?;
+        let summary = format!(
+            "{} of {} went down and came back, as in a restart",
+            words::count(flaps, "link"),
+            it.fabric.nodes[node].label()
+        );
+        let finding = it
+            .finding(Rule::LinkFlap, severity, [node], summary)
+            .action("If nobody restarted this switch, read its log and check its power.");
+        Some(finding.covering(own.into_iter().filter_map(|(_, finding)| finding.cause)))
+    };
+    restarted.filter_map(restart).collect()
+}
+
+fn old_errors(it: &Examined) -> Option<Finding> {
+    let totals = |id: PortId| {
+        let errors = it.fabric.port(id).counters.iter().filter(|counter| {
+            counter.field < ERROR_FIELDS && counter.growth.is_none_or(|growth| growth.at_least() == 0)
+        });
+        let is_physical = |concept| {
+            matches!(
+                concept,
+                Concept::SymbolErrors | Concept::ReceiveErrors | Concept::IntegrityErrors | Concept::BufferOverruns
+            )
+        };
+        let notable = errors.filter(|counter| {
+            counter.count.reason().is_some()
+                || counter.value() > Some(0) && counter.spec.concept.is_some_and(is_physical)
+        });
+        let total = |name, value: Option<u128>, status| {
+            format!("{name} {}{}", words::number(value.unwrap_or(0)), if status == "ok" { "" } else { " (saturated)" })
+        };
+        let text = notable.map(|counter| total(counter.name, counter.value(), counter.count.status())).join(", ");
+        (!text.is_empty()).then(|| (id, format!("{text} at {}", it.fabric.port_label(id))))
+    };
+    let (ports, evidence): (Vec<PortId>, Vec<String>) =
+        it.cables().flat_map(|Link(ends)| ends).filter_map(totals).unzip();
+    let summary = format!("errors of unknown age on {} of the fabric", words::count(ports.len(), "port"));
+    let finding = Finding::new(Rule::OldErrors, Info, ports.iter().map(|id| it.subject(*id)), summary)
+        .scope(Scope::Fabric)
+        .evidence(evidence);
+    (!ports.is_empty()).then(|| {
+        finding.action("Nothing, unless they grow. A saturated counter cannot; clear it with `rdmascope fabric reset`.")
+    })
+}

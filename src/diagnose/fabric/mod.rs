@@ -1,0 +1,142 @@
+//! The rules for a fabric.
+
+mod cables;
+mod losses;
+mod subnet;
+
+use std::collections::HashMap;
+
+use super::{
+    Finding, History, Report, Scope, Severity, Subject,
+    link::{End, Link as Cable},
+};
+use crate::{
+    catalog::Rule,
+    input::Settings,
+    model::{Adapter, Cluster, Fabric, Host, Link, PortId},
+    types::{Guid, words},
+};
+
+pub(super) fn check(
+    cluster: &Cluster,
+    fabric: &Fabric,
+    settings: &Settings,
+    history: &mut History,
+    report: &mut Report,
+) {
+    for gap in fabric.gaps() {
+        report.incomplete(Rule::AgentSilent, gap);
+    }
+    let hosts = HostPorts::of(cluster);
+    let examined = Examined { fabric, hosts: &hosts, settings };
+    report.findings.extend(examined.silent_agents());
+    subnet::check(&examined, report);
+    cables::check(&examined, history, report);
+    losses::check(&examined, report);
+}
+
+/// The captured hosts' adapters, by node GUID.
+pub(super) struct HostPorts<'a>(HashMap<Guid, (&'a Host, &'a Adapter)>);
+
+impl<'a> HostPorts<'a> {
+    pub fn of(cluster: &'a Cluster) -> Self {
+        let adapters = cluster.hosts.iter().flat_map(|host| host.adapters.iter().map(move |adapter| (host, adapter)));
+        Self(adapters.filter_map(|found| Some((found.1.node_guid?, found))).collect())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Examined<'a> {
+    pub fabric: &'a Fabric,
+    pub hosts: &'a HostPorts<'a>,
+    pub settings: &'a Settings,
+}
+
+impl<'a> Examined<'a> {
+    pub fn host_of(&self, node: usize) -> Option<(&'a Host, &'a Adapter)> {
+        self.hosts.0.get(&self.fabric.nodes[node].guid?).copied()
+    }
+
+    pub fn node_subject(&self, node: usize) -> Subject {
+        let host = self.host_of(node);
+        let (host, adapter) = host.map(|(host, adapter)| (host.name.clone(), adapter.name.clone())).unzip();
+        Subject { host, adapter, guid: self.fabric.nodes[node].guid, port: None }
+    }
+
+    pub fn subject(&self, port: PortId) -> Subject {
+        Subject { port: Some(port.number.into()), ..self.node_subject(port.node) }
+    }
+
+    /// A cable to a captured host has that host's key and scope, so both views of it become one finding.
+    pub fn cable(&self, link: Link) -> Cable<'a> {
+        let fabric = self.fabric;
+        let ends = fabric.ends(link);
+        let on_host = self.host_of(ends[0].node).map(|(host, adapter)| host.cable_key(adapter, ends[0].number.into()));
+        let in_fabric = || {
+            ends.map(|end| (fabric.nodes[end.node].identity(), end.number))
+                .into_iter()
+                .min()
+                .map(|((guid, name), port)| format!("{}{name}/{port}", guid.map(String::from).unwrap_or_default()))
+        };
+        Cable {
+            label: fabric.link_label(link),
+            scope: if on_host.is_some() { Scope::Host } else { Scope::Fabric },
+            key: on_host.or_else(in_fabric).unwrap_or_default(),
+            subjects: ends.map(|end| self.subject(end)).into(),
+            ends: ends.map(|end| End { label: fabric.port_label(end), counters: &fabric.port(end).counters }).into(),
+            rate_gbps: fabric.rate(link).map(|rate| rate.nominal_gbps()),
+            time: fabric.time,
+            window: ends.iter().filter_map(|end| fabric.port(*end).counters.window).max(),
+            ceiling: Severity::Critical,
+        }
+    }
+
+    /// Links that the settings do not ignore, by a node's name or GUID or by a captured host's adapter.
+    fn is_judged(&self, Link(ends): Link) -> bool {
+        let is_ignored = |end: &PortId| {
+            let node = &self.fabric.nodes[end.node];
+            let names = [
+                Some(node.name.clone()),
+                node.guid.map(String::from),
+                self.host_of(end.node).map(|(_, adapter)| adapter.name.clone()),
+            ];
+            names.iter().flatten().any(|name| self.settings.ignores(name, Some(end.number.into())))
+        };
+        self.settings.ignore.is_empty() || !ends.iter().any(is_ignored)
+    }
+
+    fn cables(&self) -> impl Iterator<Item = Link> {
+        self.fabric.links.iter().copied().filter(|link| self.fabric.is_cable(*link) && self.is_judged(*link))
+    }
+
+    fn finding(
+        &self,
+        rule: Rule,
+        severity: Severity,
+        nodes: impl IntoIterator<Item = usize>,
+        summary: String,
+    ) -> Finding {
+        Finding::new(rule, severity, nodes.into_iter().map(|node| self.node_subject(node)), summary)
+            .scope(Scope::Fabric)
+    }
+
+    fn names(&self, nodes: &[usize]) -> String {
+        let mut labels: Vec<String> = nodes.iter().map(|node| self.fabric.nodes[*node].label()).collect();
+        labels.sort_by(|a, b| natord::compare(a, b));
+        words::some_of(labels)
+    }
+
+    /// Silence is no proof of a fault, so it makes the verdict unknown and no worse.
+    fn silent_agents(&self) -> Option<Finding> {
+        let mut nodes: Vec<usize> = self
+            .fabric
+            .unanswered
+            .iter()
+            .filter(|silence| !silence.is_for_want_of_a_lid())
+            .map(|silence| silence.node)
+            .collect();
+        nodes.dedup();
+        let summary = format!("queries to or through {} went unanswered", self.names(&nodes));
+        (!nodes.is_empty()).then(|| self.finding(Rule::AgentSilent, Severity::Info, nodes, summary))
+    }
+}

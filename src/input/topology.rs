@@ -1,0 +1,267 @@
+//! The output of ibnetdiscover, of any age, with or without `--ports`, and ibsim's net files.
+
+use std::{collections::HashMap, io::Read, path::Path, sync::LazyLock};
+
+use regex::{Captures, Regex};
+
+use super::text;
+use crate::{
+    capture::FileError,
+    types::{Guid, Lid, NodeKind, Rate, Width, parse_number},
+};
+
+const LIMIT_MIB: u64 = 256;
+const MAX_NODES: usize = 1 << 16;
+/// The longest real line, with two 64-byte names, is a tenth of this.
+const MAX_LINE_BYTES: usize = 4096;
+
+#[derive(Debug, Default)]
+pub(crate) struct Topology {
+    pub nodes: Vec<ListedNode>,
+    /// One for each port line, so a link comes once from each end.
+    pub ports: Vec<ListedPort>,
+    pub unreadable_lines: Vec<usize>,
+    /// The text ends in the head of a record.
+    pub stops_short: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct ListedNode {
+    /// ibsim's files have only names.
+    pub guid: Option<Guid>,
+    pub kind: NodeKind,
+    pub description: String,
+    pub port_count: Option<u8>,
+    /// False for a node that is only mentioned as a peer.
+    pub has_record: bool,
+    pub head: RecordHead,
+    pub has_enhanced_port0: bool,
+}
+
+/// The `name=value` lines before a record.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct RecordHead {
+    pub vendor_id: Option<u32>,
+    pub device_id: Option<u16>,
+    pub system_guid: Option<Guid>,
+    port_guid: Option<Guid>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct ListedPort {
+    pub node: usize,
+    pub number: u8,
+    pub guid: Option<Guid>,
+    pub lid: Option<Lid>,
+    pub lmc: u8,
+    pub peer: Option<(usize, u8)>,
+    pub rate: Option<Rate>,
+}
+
+macro_rules! pattern {
+    ($name:ident = $text:expr) => {
+        static $name: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(concat!("(?i)", $text)).expect("the pattern is valid"));
+    };
+}
+pub(super) use pattern;
+
+pattern!(HEAD = r"^(vendid|devid|sysimgguid|switchguid|caguid|rtguid) ?= ?(0x[0-9a-f]+)(?: ?\(([0-9a-f]+)\))?");
+pattern!(RECORD = r#"^(switch|ca|hca|rt) ?([0-9]+) ?"([^"]+)""#);
+pattern!(PORT = r#"^\[([0-9]+)\](?: ?\[ext [0-9]+\])?(?: ?\(([0-9a-f]+)\))? ?"([^"]+)" ?\[([0-9]+)\]"#);
+pattern!(
+    REPORT =
+        r"^(sw|ca|rt) ([0-9]+) ([0-9]+) (0x[0-9a-f]+) (\S+ \S+) (?:- (sw|ca|rt) [0-9]+ ([0-9]+) (0x[0-9a-f]+) \( ?'|')"
+);
+pattern!(
+    LOOKS_OURS =
+        r#"^(\[[0-9]+\] ?([("]|\[ext|$)|\[[0-9]*$|(switch|ca|hca|rt) [0-9]+( "|$)|(sw|ca|rt) [0-9]+ [0-9]+( 0|$))"#
+);
+
+impl Topology {
+    /// `None` if the text holds no node at all.
+    pub fn read(bytes: impl Read, path: &Path) -> Result<Option<Self>, FileError> {
+        let mut reader = Reader::default();
+        for (line, number) in
+            text::read_all(bytes, path, LIMIT_MIB)?.split('\n').flat_map(|line| line.trim_end().split('\r')).zip(1..)
+        {
+            if line.len() <= MAX_LINE_BYTES && reader.read_line(line).is_none() {
+                reader.topology.unreadable_lines.push(number);
+            }
+            if reader.topology.nodes.len() > MAX_NODES {
+                return Err(FileError::new(path, format!("has more than the limit of {MAX_NODES} nodes")));
+            }
+        }
+        Ok((!reader.topology.nodes.is_empty()).then_some(reader.topology))
+    }
+}
+
+#[derive(Default)]
+struct Reader {
+    topology: Topology,
+    by_id: HashMap<String, usize>,
+    head: RecordHead,
+    current: Option<usize>,
+}
+
+impl Reader {
+    /// `None` for a line that looks like part of a topology and cannot be read. Other text is passed over.
+    fn read_line(&mut self, line: &str) -> Option<()> {
+        // Mail quoting, word processors and terminals each leave their marks.
+        let line = line
+            .trim_start_matches(|letter: char| letter == '>' || letter.is_whitespace())
+            .replace(['\u{201c}', '\u{201d}'], "\"");
+        let spaced = line.split_whitespace().collect::<Vec<_>>().join(" ");
+        if let Some(port) = PORT.captures(&spaced) {
+            self.read_port(&port, Comment::of(&line))
+        } else if let Some(head) = HEAD.captures(&spaced) {
+            self.read_head(&head)
+        } else if let Some(record) = RECORD.captures(&spaced) {
+            self.current = None;
+            self.read_record(&record, Comment::of(&line))
+        } else if let Some(report) = REPORT.captures(&spaced) {
+            self.read_report(&report, &line)
+        } else if LOOKS_OURS.is_match(&spaced) {
+            // The ports of a record that cannot be read must not go to the one before it.
+            self.current = self.current.filter(|_| spaced.starts_with('['));
+            None
+        } else {
+            Some(())
+        }
+    }
+
+    fn read_head(&mut self, head: &Captures) -> Option<()> {
+        (self.current, self.topology.stops_short) = (None, true);
+        let value = parse_number(&head[2])?;
+        match head[1].to_lowercase().as_str() {
+            "vendid" => self.head.vendor_id = value.try_into().ok(),
+            "devid" => self.head.device_id = value.try_into().ok(),
+            "sysimgguid" => self.head.system_guid = Some(Guid(value)),
+            _ => self.head.port_guid = head.get(3).and_then(|guid| guid.as_str().parse().ok()),
+        }
+        Some(())
+    }
+
+    /// An id is `S-`, `H-` or `R-` and a GUID, or in ibsim's files any name.
+    fn node(&mut self, id: &str, description: Option<&str>) -> usize {
+        let by_guid = id
+            .split_once('-')
+            .filter(|(_, digits)| digits.len() == 16)
+            .and_then(|(letter, digits)| Some((kind_named(letter)?, digits.parse::<Guid>().ok()?)));
+        let key = by_guid.map_or_else(|| id.to_owned(), |(_, guid)| guid.to_string());
+        *self.by_id.entry(key).or_insert_with(|| {
+            self.topology.nodes.push(ListedNode {
+                guid: by_guid.map(|(_, guid)| guid),
+                kind: by_guid.map_or(NodeKind::Adapter, |(kind, _)| kind),
+                description: description.filter(|_| by_guid.is_some()).unwrap_or(id).to_owned(),
+                port_count: None,
+                has_record: false,
+                head: RecordHead::default(),
+                has_enhanced_port0: false,
+            });
+            self.topology.nodes.len() - 1
+        })
+    }
+
+    fn read_record(&mut self, record: &Captures, comment: Comment) -> Option<()> {
+        let (kind, port_count, head) =
+            (kind_named(&record[1])?, record[2].parse().ok()?, std::mem::take(&mut self.head));
+        let index = self.node(&record[3], comment.name);
+        let node = &mut self.topology.nodes[index];
+        (node.kind, node.port_count, node.has_record, node.head) = (kind, Some(port_count), true, head);
+        node.has_enhanced_port0 = comment.after.contains("enhanced");
+        if let Some(name) = comment.name {
+            name.clone_into(&mut node.description);
+        }
+        if kind == NodeKind::Switch {
+            let (lid, lmc) = lid_and_lmc(comment.after);
+            self.topology.ports.push(ListedPort {
+                node: index,
+                guid: head.port_guid,
+                lid,
+                lmc,
+                ..ListedPort::default()
+            });
+        }
+        (self.current, self.topology.stops_short) = (Some(index), false);
+        Some(())
+    }
+
+    fn read_port(&mut self, port: &Captures, comment: Comment) -> Option<()> {
+        let (node, number, peer_port) = (self.current?, port[1].parse().ok()?, port[4].parse().ok()?);
+        let peer = Some((self.node(&port[3], comment.name), peer_port));
+        let (lid, lmc) = lid_and_lmc(comment.before);
+        let rate = comment.after.split_whitespace().find_map(rate_named);
+        let guid = port.get(2).and_then(|guid| guid.as_str().parse().ok());
+        self.topology.ports.push(ListedPort { node, number, guid, lid, lmc, peer, rate });
+        Some(())
+    }
+
+    /// A line of `--ports`. It knows an adapter by its port's GUID alone.
+    fn read_report(&mut self, report: &Captures, line: &str) -> Option<()> {
+        let names = line.split_once('\'')?.1.rsplit_once('\'')?.0;
+        let (name, peer_name) = if report.get(6).is_some() {
+            names.split_once("' - '").or_else(|| Some((names.split_once('\'')?.0, names.rsplit_once('\'')?.1)))?
+        } else {
+            (names, "")
+        };
+        let mut node_of =
+            |kind: &str, guid: &str, name| Some(self.node(&format!("{kind}-{:016x}", parse_number(guid)?), Some(name)));
+        let node = node_of(&report[1], &report[4], name)?;
+        let peer = match report.get(6) {
+            Some(kind) => Some((node_of(kind.as_str(), &report[8], peer_name)?, report[7].parse().ok()?)),
+            None => None,
+        };
+        let (number, lid) = (report[3].parse().ok()?, parse_number(&report[2]).and_then(Lid::unicast));
+        let listed = &mut self.topology.nodes[node];
+        if listed.kind == NodeKind::Switch && !listed.has_record {
+            self.topology.ports.push(ListedPort { node, lid, ..ListedPort::default() });
+        }
+        listed.has_record = true;
+        let rate = peer.and(rate_named(&report[5].replace(' ', "")));
+        self.topology.ports.push(ListedPort { node, number, guid: listed.guid, lid, lmc: 0, peer, rate });
+        Some(())
+    }
+}
+
+/// What follows the `#`. Names are not escaped, so one runs from the first quote to the last.
+#[derive(Default)]
+struct Comment<'a> {
+    before: &'a str,
+    name: Option<&'a str>,
+    after: &'a str,
+}
+
+impl<'a> Comment<'a> {
+    fn of(line: &'a str) -> Self {
+        let Some((_, comment)) = line.splitn(3, '"').nth(2).and_then(|after_id| after_id.split_once('#')) else {
+            return Self::default();
+        };
+        match comment.split_once('"').and_then(|(before, rest)| Some((before, rest.rsplit_once('"')?))) {
+            Some((before, (name, after))) => Self { before, name: Some(name), after },
+            None => Self { after: comment, ..Self::default() },
+        }
+    }
+}
+
+fn kind_named(word: &str) -> Option<NodeKind> {
+    match word.to_lowercase().as_str() {
+        "s" | "sw" | "switch" => Some(NodeKind::Switch),
+        "h" | "ca" | "hca" => Some(NodeKind::Adapter),
+        "r" | "rt" => Some(NodeKind::Router),
+        _ => None,
+    }
+}
+
+fn lid_and_lmc(text: &str) -> (Option<Lid>, u8) {
+    let after = |label: &str| {
+        text.split_whitespace().skip_while(|word| !word.eq_ignore_ascii_case(label)).nth(1).and_then(parse_number)
+    };
+    (after("lid").and_then(Lid::unicast), after("lmc").map_or(0, |lmc| lmc.min(7) as u8))
+}
+
+/// `4xHDR`
+fn rate_named(word: &str) -> Option<Rate> {
+    let (lanes, speed) = word.split_once(['x', 'X'])?;
+    Some(Rate { width: Width::from_lanes(lanes.parse().ok()?)?, speed: speed.parse().ok()? })
+}

@@ -1,0 +1,47 @@
+//! The data of a datagram.
+
+use serde::{Deserialize, Serialize};
+
+/// Trailing zeros are not stored, and read back as zeros. So no offset is ever out of range.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Payload(#[serde(with = "hex")] Vec<u8>);
+
+impl Payload {
+    pub fn new(bytes: &[u8]) -> Self {
+        Self(bytes[..bytes.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1)].to_vec())
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    pub fn u8(&self, at: usize) -> u8 {
+        self.0.get(at).copied().unwrap_or(0)
+    }
+
+    /// A big-endian number of `size` bytes.
+    pub fn number(&self, at: usize, size: usize) -> u64 {
+        (at..at + size).fold(0, |number, at| number << 8 | u64::from(self.u8(at)))
+    }
+
+    pub fn u16(&self, at: usize) -> u16 {
+        self.number(at, 2) as u16
+    }
+
+    pub fn u32(&self, at: usize) -> u32 {
+        self.number(at, 4) as u32
+    }
+
+    /// It need not end with a NUL, nor be UTF-8.
+    pub fn text(&self, at: usize, size: usize) -> String {
+        let bytes: Vec<u8> = (at..at + size).map(|at| self.u8(at)).take_while(|byte| *byte != 0).collect();
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    /// Sets a big-endian number of `size` bytes.
+    pub fn with(mut self, at: usize, size: usize, value: u64) -> Self {
+        self.0.resize(self.0.len().max(at + size), 0);
+        self.0[at..at + size].copy_from_slice(&value.to_be_bytes()[8 - size..]);
+        self
+    }
+}

@@ -1,0 +1,118 @@
+//! The counters of a port in the fabric. There can be a hundred thousand ports, so they are kept small.
+
+use std::{sync::LazyLock, time::Duration};
+
+use crate::{
+    capture::NodeSample,
+    catalog::{Concept, CounterSpec, port_counters},
+    mad::{
+        Attribute,
+        perf::{FIELDS, Field},
+        subnet::uses_reed_solomon,
+    },
+    model::{Change, Measured, per_second},
+    types::{Count, Growth, Reason},
+};
+
+static SPECS: LazyLock<Vec<&CounterSpec>> = LazyLock::new(|| {
+    FIELDS.iter().map(|field| port_counters().get(field.name).expect("the catalogue has every field")).collect()
+});
+
+#[derive(Clone, Copy, Debug)]
+struct Cell {
+    field: u8,
+    is_saturated: bool,
+    value: u64,
+}
+
+impl Cell {
+    fn count(self) -> Count {
+        if self.is_saturated { Count::Saturated(self.value) } else { Count::Exact(self.value) }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct PortCounters {
+    now: Box<[Cell]>,
+    earlier: Box<[Cell]>,
+    /// The time between the two readings of this very port.
+    pub window: Option<Duration>,
+    /// Why some or all of them are missing.
+    pub failure: Option<Reason>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct FabricCounter {
+    /// An index into `FIELDS`.
+    pub field: usize,
+    pub name: &'static str,
+    pub spec: &'static CounterSpec,
+    pub count: Count,
+    pub growth: Option<Growth>,
+    window: Option<Duration>,
+}
+
+impl FabricCounter {
+    pub fn value(&self) -> Option<u128> {
+        self.count.value().map(|counts| u128::from(counts) * u128::from(self.spec.scale()))
+    }
+
+    pub fn delta(&self) -> Option<u64> {
+        Some(self.growth?.exact()?.saturating_mul(self.spec.scale().into()))
+    }
+
+    pub fn per_second(&self) -> Option<f64> {
+        per_second(self.delta()?, self.window)
+    }
+}
+
+impl PortCounters {
+    pub(super) fn decode(node: &NodeSample, port: u8) -> Self {
+        let Some((offer, sample)) = node.offer(port).zip(node.ports.get(&port)) else { return Self::default() };
+        let reed_solomon = sample.answers.get(&Attribute::PortInfoExtended).and_then(uses_reed_solomon) == Some(true);
+        let cell = |(field, index): (&Field, u8)| {
+            let count = field.read(offer, sample.answers.get(&field.attribute(offer)?)?, reed_solomon)?;
+            Some(Cell { field: index, is_saturated: count.reason().is_some(), value: count.value()? })
+        };
+        Self { now: FIELDS.iter().zip(0..).filter_map(cell).collect(), ..Self::default() }
+    }
+
+    pub(super) fn measure_from(&mut self, earlier: &mut Self, window: Option<Duration>) {
+        (self.earlier, self.window) = (std::mem::take(earlier).now, window);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.now.is_empty()
+    }
+
+    fn counter(&self, cell: Cell) -> FabricCounter {
+        let field = usize::from(cell.field);
+        let growth = self.earlier.iter().find(|old| old.field == cell.field).map(|old| cell.count().since(old.count()));
+        FabricCounter {
+            field,
+            name: FIELDS[field].name,
+            spec: SPECS[field],
+            count: cell.count(),
+            growth,
+            window: self.window,
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = FabricCounter> {
+        self.now.iter().map(|cell| self.counter(*cell))
+    }
+
+    pub fn of(&self, concept: Concept) -> Option<FabricCounter> {
+        self.now
+            .iter()
+            .find(|cell| SPECS[usize::from(cell.field)].concept == Some(concept))
+            .map(|cell| self.counter(*cell))
+    }
+}
+
+impl Measured for PortCounters {
+    fn change(&self, concept: Concept) -> Option<Change> {
+        let counter = self.of(concept)?;
+        Some(Change { name: counter.name.into(), growth: counter.delta().map(Growth::By).or(counter.growth)? })
+    }
+}

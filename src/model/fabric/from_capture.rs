@@ -1,0 +1,131 @@
+//! A fabric from the answers of a sweep.
+
+use std::{collections::HashMap, time::Duration};
+
+use super::{Fabric, FabricPort, Link, Manager, Node, PortCounters, PortId, Silence};
+use crate::{
+    capture::{FabricSample, NodeSample, Unanswered},
+    input::NameMap,
+    mad::{
+        Attribute, Class,
+        subnet::{NodeInfo, SwitchInfo, is_master},
+        vendor::GeneralInfo,
+    },
+    model::Snapshot,
+    types::NodeKind,
+};
+
+impl Fabric {
+    pub fn decode(snapshot: Snapshot) -> Option<Self> {
+        Some(Self { time: snapshot.sample.at.time, ..Self::of_sample(snapshot.sample.fabric.as_ref()?) })
+    }
+
+    pub fn of_sample(sample: &FabricSample) -> Self {
+        let Some(nodes) = sample.nodes.iter().map(decode_node).collect::<Option<Vec<_>>>() else {
+            return Self {
+                flaws: vec!["the capture of the fabric is damaged: a node has no valid NodeInfo".into()],
+                ..Self::default()
+            };
+        };
+        let mut fabric = Self { nodes, flaws: sample.failure.iter().cloned().collect(), ..Self::default() };
+        let has_port =
+            |fabric: &Self, id: PortId| fabric.nodes.get(id.node).is_some_and(|node| node.port(id.number).is_some());
+        for (node, read) in sample.nodes.iter().enumerate() {
+            for (index, (&number, port)) in read.ports.iter().enumerate() {
+                let peer =
+                    port.peer.map(|(node, number)| PortId { node, number }).filter(|peer| has_port(&fabric, *peer));
+                fabric.nodes[node].ports[index].peer = peer;
+                fabric.links.extend(peer.map(|peer| Link::between(PortId { node, number }, peer)));
+            }
+        }
+        fabric.links.sort();
+        fabric.links.dedup();
+        let entry_port =
+            sample.nodes.first().and_then(|local| NodeInfo::decode(local.answers.get(&Attribute::NodeInfo)?));
+        fabric.local = entry_port
+            .map(|info| PortId { node: 0, number: info.entry_port })
+            .filter(|local| has_port(&fabric, *local));
+        sample.unanswered.iter().filter(|gap| gap.node < sample.nodes.len()).for_each(|gap| fabric.note_silence(gap));
+        fabric.apply_names(&NameMap::default());
+        fabric
+    }
+
+    fn note_silence(&mut self, &Unanswered { node, port, attribute, reason }: &Unanswered) {
+        let is_whole_switch = attribute == Attribute::ClassPortInfo && port == Some(0);
+        let has_port0 = self.nodes[node].has_enhanced_port0;
+        let is_hit = |number: u8| if is_whole_switch { number != 0 || has_port0 } else { Some(number) == port };
+        for hit in
+            self.nodes[node].ports.iter_mut().filter(|it| attribute.class() == Class::Performance && is_hit(it.number))
+        {
+            hit.counters.failure = Some(reason);
+        }
+        self.unanswered.push(Silence { node, port: port.filter(|_| !is_whole_switch), attribute, reason });
+    }
+
+    /// `elapsed` is the time between the starts of the two sweeps.
+    pub fn measure_from(&mut self, mut earlier: Self, elapsed: Option<Duration>) {
+        let mut by_guid: HashMap<_, Vec<usize>> = HashMap::new();
+        earlier.nodes.iter().enumerate().for_each(|(index, node)| by_guid.entry(node.guid).or_default().push(index));
+        for node in &mut self.nodes {
+            // Nodes that share a GUID cannot be told apart.
+            let Some(&[index]) = by_guid.get(&node.guid).map(Vec::as_slice) else { continue };
+            let old = &mut earlier.nodes[index];
+            let window = elapsed.and_then(|elapsed| (elapsed + node.counted_after).checked_sub(old.counted_after));
+            for old_port in old.ports.iter_mut().filter(|_| window.is_some()) {
+                if let Ok(index) = node.ports.binary_search_by_key(&old_port.number, |port| port.number) {
+                    node.ports[index].counters.measure_from(&mut old_port.counters, window);
+                }
+            }
+        }
+        (self.window, self.earlier) = (elapsed, Some(Box::new(earlier)));
+    }
+}
+
+fn decode_node(sample: &NodeSample) -> Option<Node> {
+    let info = NodeInfo::decode(sample.answers.get(&Attribute::NodeInfo)?)?;
+    let firmware = sample.ports.values().find_map(|port| port.answers.get(&Attribute::GeneralInfo));
+    Some(Node {
+        guid: Some(info.guid),
+        kind: info.kind,
+        description: sample.answers.get(&Attribute::NodeDescription).map(|text| text.text(0, 64)).unwrap_or_default(),
+        name: String::new(),
+        shares_name: false,
+        system_guid: info.system_guid.assigned(),
+        vendor_id: Some(info.vendor_id),
+        device_id: Some(info.device_id),
+        port_count: Some(info.port_count),
+        has_enhanced_port0: sample
+            .answers
+            .get(&Attribute::SwitchInfo)
+            .is_some_and(|info| SwitchInfo(info).has_enhanced_port0()),
+        has_record: true,
+        ports: sample.ports.keys().map(|number| decode_port(sample, &info, *number)).collect(),
+        firmware: firmware.map(|info| Box::new(GeneralInfo::decode(info))),
+        forwarding: sample.forwarding.clone(),
+        counted_after: Duration::from_micros(sample.counted_after_us),
+    })
+}
+
+fn decode_port(sample: &NodeSample, node: &NodeInfo, number: u8) -> FabricPort {
+    let own_info = sample.port_answer(number, Attribute::NodeInfo).and_then(NodeInfo::decode);
+    let guid = own_info.or((number == 0).then_some(*node)).map(|info| info.port_guid);
+    let port = FabricPort { number, guid, counters: PortCounters::decode(sample, number), ..FabricPort::default() };
+    let Some(info) = sample.port_info(number) else { return port };
+    let is_addressed = node.kind != NodeKind::Switch || number == 0;
+    let manager = match sample.port_answer(number, Attribute::SmInfo) {
+        Some(state) if is_master(state) => Manager::Master,
+        Some(_) => Manager::Standby,
+        None => Manager::Unknown,
+    };
+    FabricPort {
+        lid: info.lid().filter(|_| is_addressed),
+        lmc: info.lmc(),
+        state: info.state(),
+        physical_state: info.physical_state(),
+        rate: info.active(),
+        mtu: info.mtu().filter(|_| info.has_link()),
+        modes: Some((info.supported(), info.enabled())),
+        manager: (is_addressed && info.runs_subnet_manager()).then_some(manager),
+        ..port
+    }
+}

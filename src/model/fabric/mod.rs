@@ -1,0 +1,273 @@
+//! The fabric as a graph of nodes, ports and links.
+
+mod changes;
+mod counters;
+mod from_capture;
+mod from_listing;
+mod lookup;
+mod routes;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use itertools::Itertools;
+use jiff::Timestamp;
+
+pub(crate) use self::{
+    changes::Changes,
+    counters::{FabricCounter, PortCounters},
+    lookup::Selector,
+    routes::Path,
+};
+use crate::{
+    input::NameMap,
+    mad::{Attribute, Class, Payload, subnet::Modes, vendor::GeneralInfo},
+    types::{Guid, Lid, NodeKind, PhysicalState, PortState, Rate, Reason, words},
+};
+
+#[derive(Debug, Default)]
+pub(crate) struct Fabric {
+    pub nodes: Vec<Node>,
+    /// Each once, in order.
+    pub links: Vec<Link>,
+    pub unanswered: Vec<Silence>,
+    /// What else makes it incomplete.
+    pub flaws: Vec<String>,
+    /// The port that it was swept from. A topology file has none.
+    pub local: Option<PortId>,
+    pub time: Timestamp,
+    pub window: Option<Duration>,
+    /// The earlier reading, without its counters.
+    pub earlier: Option<Box<Fabric>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct PortId {
+    /// An index into `Fabric::nodes`.
+    pub node: usize,
+    pub number: u8,
+}
+
+/// The lesser end comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Link(pub [PortId; 2]);
+
+impl Link {
+    pub fn between(one: PortId, other: PortId) -> Self {
+        Self([one.min(other), one.max(other)])
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Node {
+    pub guid: Option<Guid>,
+    pub kind: NodeKind,
+    pub description: String,
+    /// From the node-name map, else the description, else the GUID.
+    pub name: String,
+    /// Other nodes have the same name.
+    pub shares_name: bool,
+    pub system_guid: Option<Guid>,
+    pub vendor_id: Option<u32>,
+    pub device_id: Option<u16>,
+    pub port_count: Option<u8>,
+    pub has_enhanced_port0: bool,
+    /// False where a topology file mentions it only as a peer.
+    pub has_record: bool,
+    pub ports: Vec<FabricPort>,
+    pub firmware: Option<Box<GeneralInfo>>,
+    forwarding: BTreeMap<u16, Payload>,
+    counted_after: Duration,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct FabricPort {
+    pub number: u8,
+    /// Like the LID, it is a switch's on port 0 alone.
+    pub guid: Option<Guid>,
+    pub lid: Option<Lid>,
+    pub lmc: u8,
+    pub state: Option<PortState>,
+    pub physical_state: Option<PhysicalState>,
+    pub rate: Option<Rate>,
+    pub mtu: Option<u32>,
+    /// What it supports, and what of that is enabled.
+    pub modes: Option<(Modes, Modes)>,
+    pub peer: Option<PortId>,
+    pub manager: Option<Manager>,
+    pub counters: PortCounters,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Manager {
+    Master,
+    Standby,
+    /// The port says that it runs one, which did not give its state.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Silence {
+    pub node: usize,
+    pub port: Option<u8>,
+    pub attribute: Attribute,
+    pub reason: Reason,
+}
+
+impl Node {
+    pub fn is_switch(&self) -> bool {
+        self.kind == NodeKind::Switch
+    }
+
+    /// SHARP's, which is part of its switch and neither a host nor on a cable.
+    pub fn is_aggregation_node(&self) -> bool {
+        self.description.trim_end().ends_with("Aggregation Node")
+    }
+
+    pub fn port(&self, number: u8) -> Option<&FabricPort> {
+        self.ports.binary_search_by_key(&number, |port| port.number).ok().map(|index| &self.ports[index])
+    }
+
+    /// Outlives renames and changes of LID.
+    pub fn identity(&self) -> (Option<Guid>, &str) {
+        (self.guid, if self.guid.is_some() { "" } else { &self.description })
+    }
+
+    /// A name that no other node has.
+    pub fn label(&self) -> String {
+        match self.guid.filter(|_| self.shares_name) {
+            Some(guid) => format!("{} ({guid})", self.name),
+            None => self.name.clone(),
+        }
+    }
+
+    /// Hosts describe their adapters as `host adapter`. Factory descriptions name a product instead.
+    pub fn host_name(&self) -> Option<&str> {
+        let is_factory = ["Mellanox", "ConnectX", "localhost", "QLogic"].iter().any(|word| self.name.contains(word));
+        self.name.split_whitespace().next().filter(|_| self.kind == NodeKind::Adapter && !is_factory)
+    }
+}
+
+impl Fabric {
+    /// Every `PortId` that a fabric hands out is one of its own ports.
+    pub fn port(&self, id: PortId) -> &FabricPort {
+        self.nodes[id.node].port(id.number).expect("the port belongs to this fabric")
+    }
+
+    pub fn ports(&self) -> impl Iterator<Item = (PortId, &FabricPort)> {
+        (0..self.nodes.len()).flat_map(|node| self.ports_of(node))
+    }
+
+    pub fn ports_of(&self, node: usize) -> impl Iterator<Item = (PortId, &FabricPort)> {
+        self.nodes[node].ports.iter().map(move |port| (PortId { node, number: port.number }, port))
+    }
+
+    pub fn link_at(&self, id: PortId) -> Option<Link> {
+        self.port(id).peer.map(|peer| Link::between(id, peer))
+    }
+
+    /// The port that has the LID by which `id` is reached: itself, or its switch's port 0.
+    pub fn addressed(&self, id: PortId) -> &FabricPort {
+        self.nodes[id.node].port(0).unwrap_or_else(|| self.port(id))
+    }
+
+    pub fn port_label(&self, id: PortId) -> String {
+        format!("{}/{}", self.nodes[id.node].label(), id.number)
+    }
+
+    /// An adapter's end comes first, and otherwise the first by name.
+    pub fn ends(&self, Link([one, other]): Link) -> [PortId; 2] {
+        let (first, second) = (&self.nodes[one.node], &self.nodes[other.node]);
+        let order = first.is_switch().cmp(&second.is_switch()).then_with(|| natord::compare(&first.name, &second.name));
+        if order.is_le() { [one, other] } else { [other, one] }
+    }
+
+    pub fn link_label(&self, link: Link) -> String {
+        self.ends(link).map(|end| self.port_label(end)).join(" <-> ")
+    }
+
+    pub fn rate(&self, Link(ends): Link) -> Option<Rate> {
+        ends.iter().find_map(|end| self.port(*end).rate)
+    }
+
+    /// The best that both ends support, and the best that both have enabled.
+    pub fn best_rates(&self, Link([one, other]): Link) -> Option<(Rate, Rate)> {
+        let ((supported, enabled), (other_supported, other_enabled)) = (self.port(one).modes?, self.port(other).modes?);
+        supported.shared_with(other_supported).best().zip(enabled.shared_with(other_enabled).best())
+    }
+
+    pub fn is_cable(&self, Link(ends): Link) -> bool {
+        !ends.iter().any(|end| self.nodes[end.node].is_aggregation_node())
+    }
+
+    /// The nodes that have records of their own, switches first and then by name.
+    pub fn sorted_nodes(&self) -> Vec<usize> {
+        let order = |a: &Node, b: &Node| {
+            b.is_switch().cmp(&a.is_switch()).then_with(|| natord::compare(&a.name, &b.name)).then(a.guid.cmp(&b.guid))
+        };
+        (0..self.nodes.len())
+            .filter(|node| self.nodes[*node].has_record)
+            .sorted_by(|a, b| order(&self.nodes[*a], &self.nodes[*b]))
+            .collect()
+    }
+
+    pub fn apply_names(&mut self, map: &NameMap) {
+        for node in &mut self.nodes {
+            let guid = || node.guid.map(String::from).unwrap_or_default();
+            let mapped = node.guid.and_then(|guid| map.0.get(&guid)).map(String::as_str);
+            node.name = Some(mapped.unwrap_or(node.description.trim()))
+                .filter(|name| !name.is_empty())
+                .map_or_else(guid, str::to_owned);
+        }
+        let uses = self.nodes.iter().map(|node| node.name.clone()).counts();
+        self.nodes.iter_mut().for_each(|node| node.shares_name = uses[&node.name] > 1);
+        if let Some(earlier) = &mut self.earlier {
+            earlier.apply_names(map);
+        }
+    }
+
+    /// What makes an answer incomplete, with one line for each node that did not answer.
+    pub fn gaps(&self) -> Vec<String> {
+        let (unaddressed, silent): (Vec<&Silence>, Vec<_>) =
+            self.unanswered.iter().partition(|silence| silence.is_for_want_of_a_lid());
+        let unaddressed = (!unaddressed.is_empty()).then(|| {
+            let names = words::some_of(unaddressed.iter().map(|silence| self.nodes[silence.node].label()));
+            format!("counters cannot be read until a subnet manager has set up {names}")
+        });
+        let by_node = silent.chunk_by(|a, b| a.node == b.node).map(|silences| self.describe(silences));
+        self.flaws.iter().cloned().chain(by_node).chain(unaddressed).collect()
+    }
+
+    fn describe(&self, silences: &[&Silence]) -> String {
+        let node = &self.nodes[silences[0].node];
+        let (neighbours, own): (Vec<&Silence>, Vec<_>) =
+            silences.iter().partition(|silence| silence.attribute == Attribute::NodeInfo && silence.port.is_some());
+        let Some(first) = own.first() else {
+            let ports = words::some_of(neighbours.iter().filter_map(|silence| silence.port));
+            return format!(
+                "the neighbour of {} on port {ports} has a link and did not answer ({})",
+                node.label(),
+                neighbours[0].reason
+            );
+        };
+        match first.attribute {
+            Attribute::NodeInfo => format!("{} moved during the sweep", node.label()),
+            attribute if attribute.class() == Class::Performance => {
+                let ports =
+                    node.ports.iter().filter(|port| port.number != 0 && port.counters.failure.is_some()).count();
+                format!(
+                    "{} did not answer counter queries ({}, {})",
+                    node.label(),
+                    words::count(ports, "port"),
+                    first.reason
+                )
+            }
+            _ => format!("{} did not answer subnet management queries ({})", node.label(), first.reason),
+        }
+    }
+}
+
+impl Silence {
+    pub fn is_for_want_of_a_lid(&self) -> bool {
+        (self.attribute, self.reason) == (Attribute::ClassPortInfo, Reason::Unsupported)
+    }
+}

@@ -1,0 +1,215 @@
+//! The counters of ports in the fabric.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+};
+
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::{Serialize, Serializer};
+
+use super::End;
+use crate::{
+    catalog::{Class, Concept},
+    mad::perf::{ERROR_FIELDS, FIELDS},
+    model::{Fabric, FabricCounter, PortCounters, PortId, load},
+    output::{
+        counters::{amount, per_second},
+        text::{Table, cell, paragraph},
+    },
+    types::{Growth, Lid, Rate, words},
+};
+
+#[derive(Serialize, JsonSchema)]
+pub struct PortList<'a> {
+    window_seconds: Option<f64>,
+    ports: Vec<PortRow<'a>>,
+    #[serde(skip)]
+    fabric: &'a Fabric,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct PortRow<'a> {
+    #[serde(flatten)]
+    end: End<'a>,
+    lid: Option<Lid>,
+    peer: Option<End<'a>>,
+    tx_load: Option<f64>,
+    rx_load: Option<f64>,
+    #[schemars(with = "BTreeMap<String, CounterEntry>")]
+    counters: ByName<'a>,
+    #[serde(skip)]
+    id: PortId,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct CounterEntry {
+    status: &'static str,
+    raw: Option<u64>,
+    value: Option<u128>,
+    /// Like `per_second`, it is there only with two readings.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    delta: Option<Option<u64>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    per_second: Option<Option<f64>>,
+}
+
+/// Written as it is read, since a large fabric has millions of counters.
+pub struct ByName<'a>(pub &'a PortCounters);
+
+impl Serialize for ByName<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let entry = |counter: FabricCounter| {
+            let (delta, per_second) = self.0.window.map(|_| (counter.delta(), counter.per_second())).unzip();
+            (
+                counter.name,
+                CounterEntry {
+                    status: counter.count.status(),
+                    raw: counter.count.value(),
+                    value: counter.value(),
+                    delta,
+                    per_second,
+                },
+            )
+        };
+        let lacks = |name: &&str| !self.0.iter().any(|counter| counter.name == *name);
+        let missing = self.0.failure.into_iter().flat_map(|reason| {
+            let usual =
+                FIELDS[..ERROR_FIELDS].iter().map(|field| field.name).chain(["port_xmit_data", "port_rcv_data"]);
+            usual.filter(lacks).map(move |name| {
+                (name, CounterEntry { status: reason.into(), raw: None, value: None, delta: None, per_second: None })
+            })
+        });
+        serializer.collect_map(self.0.iter().map(entry).chain(missing))
+    }
+}
+
+/// `symbol_error 77 (+3), link_downed 255+ (saturated)`, for the counters that are above zero and `wanted`.
+pub fn in_brief(counters: &PortCounters, wanted: impl Fn(&FabricCounter) -> bool) -> String {
+    let describe = |counter: FabricCounter| {
+        let total = words::number(counter.value().unwrap_or(0));
+        match (counter.count.reason(), counter.delta().filter(|delta| *delta > 0)) {
+            (Some(reason), _) => format!("{} {total}+ ({reason})", counter.name),
+            (None, Some(delta)) => format!("{} {total} (+{})", counter.name, words::number(delta)),
+            (None, None) => format!("{} {total}", counter.name),
+        }
+    };
+    let failure = counters.failure.map(|reason| format!("(not read: {reason})"));
+    counters
+        .iter()
+        .filter(|counter| counter.value() > Some(0) && wanted(counter))
+        .map(describe)
+        .chain(failure)
+        .join(", ")
+}
+
+pub fn is_error(counter: &FabricCounter) -> bool {
+    counter.field < ERROR_FIELDS
+}
+
+impl<'a> PortList<'a> {
+    pub fn new(fabric: &'a Fabric, wanted: impl Fn(PortId, &PortCounters) -> bool) -> Self {
+        let ports = fabric.sorted_nodes().into_iter().flat_map(|node| fabric.ports_of(node));
+        let asked = ports.filter(|(id, port)| {
+            (!port.counters.is_empty() || port.counters.failure.is_some()) && wanted(*id, &port.counters)
+        });
+        let ports = asked.map(|(id, port)| {
+            let load = |direction| {
+                load(
+                    port.counters.window.and_then(|_| port.counters.of(direction)?.per_second()),
+                    port.rate.map(Rate::data_gbps),
+                )
+            };
+            PortRow {
+                end: End::new(fabric, id),
+                lid: fabric.addressed(id).lid,
+                peer: port.peer.map(|peer| End::new(fabric, peer)),
+                tx_load: load(Concept::TxBytes),
+                rx_load: load(Concept::RxBytes),
+                counters: ByName(&port.counters),
+                id,
+            }
+        });
+        Self { window_seconds: fabric.window.map(|window| window.as_secs_f64()), ports: ports.collect(), fabric }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ports.is_empty()
+    }
+
+    fn title(&self, id: PortId) -> String {
+        self.fabric.link_at(id).map_or_else(
+            || format!("{} (no link)", self.fabric.port_label(id)),
+            |link| {
+                format!(
+                    "{} <-> {}",
+                    self.fabric.port_label(id),
+                    self.fabric.port_label(link.0[usize::from(link.0[0] == id)])
+                )
+            },
+        )
+    }
+
+    /// A row for each port, or for each counter where there is just one port.
+    pub fn write_table(&self, out: &mut dyn Write) -> io::Result<()> {
+        if let [only] = &self.ports[..]
+            && !only.counters.0.is_empty()
+        {
+            paragraph(out, "", &self.title(only.id))?;
+            let row = |counter: FabricCounter| {
+                let unit = Some(counter.spec.unit);
+                let bound = counter.count.reason().map(|reason| format!("+ ({reason})")).unwrap_or_default();
+                let change = if counter.growth == Some(Growth::Reset) {
+                    "(reset)".into()
+                } else {
+                    cell(counter.delta().map(words::number))
+                };
+                [
+                    counter.name.into(),
+                    words::number(counter.value().unwrap_or(0)) + &bound,
+                    change,
+                    cell(counter.per_second().map(|rate| per_second(rate, unit))),
+                    counter.spec.unit.to_string(),
+                ]
+            };
+            return Table::new(["COUNTER", ">VALUE", ">CHANGE", ">RATE", "UNIT"], only.counters.0.iter().map(row))
+                .write(out);
+        }
+        let row = |row: &PortRow| {
+            let traffic = |direction| {
+                cell(row.counters.0.of(direction).and_then(|counter| {
+                    match (counter.count.reason(), self.window_seconds) {
+                        (Some(reason), _) => Some(format!("({reason})")),
+                        (None, Some(_)) => counter.per_second().map(|bytes| words::scaled(bytes * 8.0, "b/s")),
+                        (None, None) => counter.value().map(|bytes| amount(bytes, Some(counter.spec.unit))),
+                    }
+                }))
+            };
+            let busier = [row.tx_load, row.rx_load].into_iter().flatten().reduce(f64::max);
+            let [port, peer] =
+                [Some(row.end), row.peer].map(|end| cell(end.map(|end| format!("{}/{}", end.name, end.port))));
+            [
+                port,
+                peer,
+                traffic(Concept::TxBytes),
+                traffic(Concept::RxBytes),
+                cell(busier.map(words::percent)),
+                in_brief(row.counters.0, is_error),
+            ]
+        };
+        Table::new(["PORT", "PEER", ">SENT", ">RECEIVED", ">LOAD", "ERRORS"], self.ports.iter().map(row)).write(out)
+    }
+
+    pub fn write_errors(&self, out: &mut dyn Write) -> io::Result<()> {
+        for row in &self.ports {
+            paragraph(out, "", &self.title(row.id))?;
+            paragraph(out, "    ", &in_brief(row.counters.0, |counter| counter.spec.class != Class::Traffic))?;
+        }
+        let (count, when) = (
+            words::count(self.ports.len(), "port"),
+            if self.window_seconds.is_some() { "new errors" } else { "errors, of unknown age" },
+        );
+        writeln!(out, "{}{count} with {when}", if self.is_empty() { "" } else { "\n" })
+    }
+}

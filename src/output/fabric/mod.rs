@@ -1,0 +1,58 @@
+//! Answers about the fabric.
+
+pub(crate) mod counters;
+pub(crate) mod dot;
+pub(crate) mod ibnetdiscover;
+pub(crate) mod topology;
+pub(crate) mod trace;
+pub(crate) mod vendor;
+
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::{
+    model::{Fabric, PortId},
+    types::{Guid, Reason},
+};
+
+/// A port of a node.
+#[derive(Clone, Copy, Serialize, JsonSchema)]
+pub struct End<'a> {
+    guid: Option<Guid>,
+    port: u8,
+    name: &'a str,
+}
+
+impl<'a> End<'a> {
+    pub fn new(fabric: &'a Fabric, id: PortId) -> Self {
+        let node = &fabric.nodes[id.node];
+        Self { guid: node.guid, port: id.number, name: &node.name }
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, JsonSchema)]
+pub struct Unanswered {
+    pub guid: Option<Guid>,
+    /// Null where the whole node is silent.
+    pub port: Option<u8>,
+    pub name: String,
+    pub reason: Reason,
+}
+
+/// What every answer about the fabric ends with.
+#[derive(Serialize, JsonSchema)]
+pub struct WithGaps<'a, T> {
+    #[serde(flatten)]
+    pub answer: &'a T,
+    pub unanswered: Vec<Unanswered>,
+    pub complete: bool,
+}
+
+pub fn unanswered(fabric: &Fabric) -> Vec<Unanswered> {
+    let silences = fabric.unanswered.iter().map(|silence| {
+        let node = &fabric.nodes[silence.node];
+        Unanswered { guid: node.guid, port: silence.port, name: node.name.clone(), reason: silence.reason }
+    });
+    silences.dedup().collect()
+}

@@ -1,0 +1,83 @@
+//! A path and the way back.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+};
+
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{
+    End,
+    counters::{ByName, CounterEntry, in_brief, is_error},
+};
+use crate::{
+    model::{Fabric, Link, Path, PortId},
+    output::text::{Table, cell, notes, paragraph},
+    types::{Speed, Width},
+};
+
+const CAVEAT: &str = "this is the path in the forwarding tables; with adaptive routing, packets may take others";
+
+#[derive(Serialize, JsonSchema)]
+pub struct Trace<'a> {
+    hops: Vec<Hop<'a>>,
+    return_hops: Vec<Hop<'a>>,
+    /// Why `hops` stops short.
+    broken: Option<&'a str>,
+    return_broken: Option<&'a str>,
+    note: &'static str,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Hop<'a> {
+    from: End<'a>,
+    to: End<'a>,
+    width: Option<Width>,
+    speed: Option<Speed>,
+    #[schemars(with = "BTreeMap<String, CounterEntry>")]
+    from_counters: ByName<'a>,
+    #[schemars(with = "BTreeMap<String, CounterEntry>")]
+    to_counters: ByName<'a>,
+}
+
+impl<'a> Trace<'a> {
+    pub fn new(fabric: &'a Fabric, [there, back]: &'a [Path; 2]) -> Self {
+        let hop = |&(from, to): &(PortId, PortId)| {
+            let (width, speed) = fabric.rate(Link::between(from, to)).map(|rate| (rate.width, rate.speed)).unzip();
+            let [from_counters, to_counters] = [from, to].map(|end| ByName(&fabric.port(end).counters));
+            Hop { from: End::new(fabric, from), to: End::new(fabric, to), width, speed, from_counters, to_counters }
+        };
+        Self {
+            hops: there.hops.iter().map(hop).collect(),
+            return_hops: back.hops.iter().map(hop).collect(),
+            broken: there.broken.as_deref(),
+            return_broken: back.broken.as_deref(),
+            note: CAVEAT,
+        }
+    }
+
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        for (title, hops, broken) in
+            [("There:", &self.hops, self.broken), ("\nBack:", &self.return_hops, self.return_broken)]
+        {
+            writeln!(out, "{title}")?;
+            let row = |hop: &Hop| {
+                let sides = [("sender", &hop.from_counters), ("receiver", &hop.to_counters)]
+                    .map(|(side, counters)| (side, in_brief(counters.0, is_error)));
+                let errors = sides
+                    .iter()
+                    .filter(|(_, errors)| !errors.is_empty())
+                    .map(|(side, errors)| format!("{side}: {errors}"))
+                    .join("; ");
+                let [from, to] = [hop.from, hop.to].map(|end| format!("{}/{}", end.name, end.port));
+                [from, to, cell(hop.width.zip(hop.speed).map(|(width, speed)| format!("{width} {speed}"))), errors]
+            };
+            Table::new(["FROM", "TO", "RATE", "ERRORS"], hops.iter().map(row)).write(out)?;
+            broken.map_or(Ok(()), |why| paragraph(out, "broken: ", why))?;
+        }
+        notes(out, &[CAVEAT.into()])
+    }
+}

@@ -1,0 +1,156 @@
+//! Sweeps of an InfiniBand fabric, in band.
+
+mod discovery;
+mod local_port;
+mod readings;
+#[cfg(test)]
+mod scripted;
+mod sweep;
+#[cfg(test)]
+mod tests;
+mod transport;
+mod umad;
+mod window;
+
+use std::{
+    collections::HashSet,
+    time::{Duration, Instant},
+};
+
+pub(crate) use local_port::Wanted as WantedPort;
+pub(crate) use window::Limits;
+
+use self::{sweep::Sweep, transport::Transport, umad::UmadPort, window::Window};
+use crate::{
+    capture::FabricSample,
+    mad::{Attribute, Class, Destination, Payload, Request},
+    types::{Guid, Lid, Reading},
+};
+
+/// What to read beyond the topology.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Wants {
+    pub counters: CounterDepth,
+    /// The nodes whose counters are read. `None` is all.
+    pub only: Option<HashSet<Guid>>,
+    pub routes: Routes,
+    pub firmware: bool,
+    pub managers: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum CounterDepth {
+    #[default]
+    None,
+    /// Errors alone, passing over switches whose ports sum to none.
+    AnyErrors,
+    All,
+    /// Also the details of errors that are zero.
+    Everything,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Routes {
+    #[default]
+    None,
+    To(Vec<Lid>),
+    All,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct FabricOptions {
+    pub port: WantedPort,
+    pub limits: Limits,
+    pub wants: Wants,
+    /// For this long after a discovery, a sample only reads the counters again.
+    pub rediscover_after: Duration,
+    pub progress: Option<Progress>,
+}
+
+/// Is told the numbers of nodes and answers so far, and `None` at the end.
+type Progress = fn(Option<(usize, u64)>);
+
+pub(crate) struct FabricProbe {
+    options: FabricOptions,
+    transport: Option<Box<dyn Transport>>,
+    transaction: u32,
+    started: Instant,
+    /// The last topology, and when it was discovered.
+    known: Option<(FabricSample, Instant)>,
+}
+
+impl FabricProbe {
+    pub fn new(options: FabricOptions) -> Self {
+        Self { options, transport: None, transaction: 0, started: Instant::now(), known: None }
+    }
+
+    /// The port is opened on first use, and again after it has failed.
+    fn with_window<T, R>(
+        &mut self,
+        work: impl FnOnce(Window<T>, &FabricOptions) -> std::io::Result<R>,
+    ) -> Result<R, String> {
+        let mut transport = match self.transport.take() {
+            Some(open) => open,
+            None => Box::new(UmadPort::open(&self.options.port)?),
+        };
+        let outcome = work(Window::new(&mut *transport, &self.options.limits, &mut self.transaction), &self.options);
+        self.transport = outcome.is_ok().then_some(transport);
+        outcome.map_err(|error| format!("the local port failed: {error}"))
+    }
+
+    /// The times of counter readings count from `started`.
+    pub fn sample(&mut self, started: Instant) -> FabricSample {
+        self.started = started;
+        let known = self.known.take().filter(|(_, when)| when.elapsed() < self.options.rediscover_after);
+        let (mut sample, discovered) = known.unwrap_or((FabricSample::default(), self.started));
+        self.extend(&mut sample, &self.options.wants.clone());
+        // Silence may mean that LIDs or links have changed, so it calls for a new discovery.
+        if !self.options.rediscover_after.is_zero()
+            && sample.failure.is_none()
+            && (sample.unanswered.is_empty() || discovered == self.started)
+        {
+            self.known = Some((topology_of(&sample), discovered));
+        }
+        sample
+    }
+
+    /// Reads what `sample` lacks of `wants`. An empty sample is discovered first.
+    pub fn extend(&mut self, sample: &mut FabricSample, wants: &Wants) {
+        let started = self.started;
+        let outcome =
+            self.with_window(|window, options| Sweep::new(window, sample, wants, started).run(options.progress));
+        sample.failure = outcome.err().or_else(|| {
+            sample
+                .nodes
+                .is_empty()
+                .then(|| "the local adapter does not answer; if the subnet has an M_Key, give it with --m-key".into())
+        });
+    }
+
+    /// Sends LID-routed requests, and returns their outcomes in the same order.
+    pub fn ask(&mut self, requests: Vec<Request>) -> Result<Vec<Reading<Payload>>, String> {
+        self.with_window(|mut window, _| {
+            for (index, request) in requests.into_iter().enumerate() {
+                let node = if let Destination::Lid(lid) = request.to { lid.0.into() } else { 0 };
+                window.submit(node, request, index);
+            }
+            let mut outcomes = Vec::new();
+            while let Some(outcome) = window.next(|_| true)? {
+                outcomes.push(outcome);
+            }
+            outcomes.sort_by_key(|(index, _)| *index);
+            Ok(outcomes.into_iter().map(|(_, outcome)| outcome).collect())
+        })
+    }
+}
+
+/// A sample without its counters.
+fn topology_of(sample: &FabricSample) -> FabricSample {
+    let lasts = |attribute: Attribute| attribute.class() != Class::Performance;
+    let mut topology = sample.clone();
+    topology.unanswered.retain(|gap| lasts(gap.attribute));
+    for port in topology.nodes.iter_mut().flat_map(|node| node.ports.values_mut()) {
+        port.answers.retain(|attribute, _| lasts(*attribute) || *attribute == Attribute::ClassPortInfo);
+    }
+    topology
+}

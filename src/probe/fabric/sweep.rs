@@ -1,0 +1,194 @@
+//! One pass over the fabric. Each answer leads to the next questions, so counters are read while discovery goes on.
+
+use std::{
+    collections::{HashMap, HashSet},
+    io,
+    time::Instant,
+};
+
+use super::{Progress, Wants, window::Window};
+use crate::{
+    capture::{FabricSample, Unanswered},
+    mad::{Attribute, Class, Destination, Payload, Request, subnet::NodeInfo},
+    types::{Guid, Lid, NodeKind, Reading, Reason},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Question {
+    Local,
+    /// Who is at the far end of this port?
+    Neighbour(usize, u8),
+    /// Is this port's neighbour still there, now that its GUID has turned up elsewhere?
+    StillThere(usize, u8),
+    Node(usize, Attribute),
+    Port(usize, u8, Attribute),
+    RouteBlock(usize, u16),
+    ErrorSum(usize),
+}
+
+pub(super) struct Sweep<'a> {
+    pub window: Window<'a, Question>,
+    pub sample: &'a mut FabricSample,
+    pub wants: &'a Wants,
+    /// For each node of the sample.
+    pub infos: Vec<NodeInfo>,
+    pub by_guid: HashMap<Guid, Vec<usize>>,
+    pub port_total: usize,
+    /// Directed questions that got no answer. Another route may yet help.
+    pub stalled: Vec<(Question, Reason)>,
+    pub tried_routes: HashMap<usize, Vec<Vec<u8>>>,
+    /// Optional attributes that a node has turned down.
+    pub refused: HashSet<(usize, Attribute)>,
+    /// Firmware queries that were answered, and that were not.
+    pub firmware_tally: (usize, usize),
+    pub managers_firmware: Vec<(Lid, usize, u8)>,
+    pub started: Instant,
+}
+
+impl<'a> Sweep<'a> {
+    pub fn new(window: Window<'a, Question>, sample: &'a mut FabricSample, wants: &'a Wants, started: Instant) -> Self {
+        let infos =
+            sample.nodes.iter().filter_map(|node| NodeInfo::decode(node.answers.get(&Attribute::NodeInfo)?)).collect();
+        Self {
+            window,
+            sample,
+            wants,
+            infos,
+            by_guid: HashMap::new(),
+            port_total: 0,
+            stalled: Vec::new(),
+            tried_routes: HashMap::new(),
+            refused: HashSet::new(),
+            firmware_tally: (0, 0),
+            managers_firmware: Vec::new(),
+            started,
+        }
+    }
+
+    pub fn run(mut self, progress: Option<Progress>) -> io::Result<()> {
+        if self.infos.is_empty() {
+            self.ask(Question::Local);
+        }
+        for node in 0..self.infos.len() {
+            self.read_routes(node);
+            for port in self.sample.nodes[node].ports.keys().copied().collect::<Vec<_>>() {
+                self.read_agent(node, port);
+            }
+        }
+        let outcome = self.work(progress.unwrap_or(|_| ()));
+        progress.inspect(|report| report(None));
+        self.record_stalled();
+        self.sample.unanswered.sort();
+        self.sample.unanswered.dedup();
+        outcome
+    }
+
+    fn work(&mut self, progress: Progress) -> io::Result<()> {
+        /// With the vendor key on, or on another maker's fabric, every firmware query would time out.
+        const HOPELESS: usize = 256;
+        for answers in 1.. {
+            let (nodes, refused, (with_firmware, without)) = (&self.sample.nodes, &self.refused, self.firmware_tally);
+            let is_wanted = |question: &Question| match *question {
+                // The link may have been found from its other end by now.
+                Question::Neighbour(node, port) => nodes[node].ports[&port].peer.is_none(),
+                Question::Port(_, _, Attribute::GeneralInfo) => with_firmware > 0 || without < HOPELESS,
+                Question::Port(node, _, attribute) if attribute.is_optional() => !refused.contains(&(node, attribute)),
+                _ => true,
+            };
+            match self.window.next(is_wanted)? {
+                Some((question, outcome)) => self.hear(question, outcome),
+                None if self.try_other_routes() || self.read_managers_firmware() => {}
+                None => break,
+            }
+            if answers % 512 == 0 {
+                progress(Some((self.infos.len(), answers)));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn is_switch(&self, node: usize) -> bool {
+        self.infos[node].kind == NodeKind::Switch
+    }
+
+    /// Only switches forward, so each port of another node is reached from the switch that it is cabled to.
+    pub fn route_to(&self, node: usize, port: Option<u8>) -> Vec<u8> {
+        let target = &self.sample.nodes[node];
+        let is_local = node == 0 && port.is_none_or(|port| port == self.infos[0].entry_port);
+        match target.ports.get(&port.unwrap_or(self.infos[node].entry_port)).and_then(|port| port.peer) {
+            Some((peer, peer_port)) if !self.is_switch(node) && !is_local => {
+                [&self.sample.nodes[peer].route[..], &[peer_port]].concat()
+            }
+            _ => target.route.clone(),
+        }
+    }
+
+    /// Sends a question by directed route.
+    pub fn ask(&mut self, question: Question) {
+        let (node, route, attribute, modifier) = match question {
+            Question::Local => (0, Vec::new(), Attribute::NodeInfo, 0),
+            Question::Neighbour(node, port) | Question::StillThere(node, port) => {
+                (node, [&self.sample.nodes[node].route[..], &[port]].concat(), Attribute::NodeInfo, 0)
+            }
+            Question::Node(node, attribute) => (node, self.route_to(node, None), attribute, 0),
+            Question::Port(node, port, attribute) => {
+                (node, self.route_to(node, Some(port)), attribute, self.port_modifier(node, port, attribute))
+            }
+            Question::RouteBlock(node, block) => {
+                (node, self.route_to(node, None), Attribute::ForwardingTable, block.into())
+            }
+            Question::ErrorSum(_) => return,
+        };
+        self.window.submit(node, Request::get(Destination::Route(route), attribute, modifier), question);
+    }
+
+    fn hear(&mut self, question: Question, outcome: Reading<Payload>) {
+        match (question, outcome) {
+            (Question::Local, Ok(data)) => self.meet_local(data),
+            (Question::Neighbour(node, port), Ok(data)) => self.meet_neighbour(node, port, data),
+            (Question::StillThere(node, port), outcome) => self.confirm_neighbour(node, port, outcome),
+            (Question::ErrorSum(node), outcome) => self.hear_error_sum(node, outcome),
+            (Question::RouteBlock(node, block), Ok(data)) => {
+                drop(self.sample.nodes[node].forwarding.insert(block, data))
+            }
+            (Question::Node(node, attribute), Ok(data)) => {
+                if self.sample.nodes[node].answers.insert(attribute, data).is_none()
+                    && attribute == Attribute::SwitchInfo
+                {
+                    self.explore_switch(node);
+                }
+            }
+            (Question::Port(node, port, attribute), Ok(data)) => {
+                self.sample.nodes[node].ports.entry(port).or_default().answers.insert(attribute, data);
+                if attribute == Attribute::PortInfo {
+                    self.explore_port(node, port);
+                }
+                self.follow_up(node, port, attribute);
+            }
+            (Question::Port(node, port, attribute), Err(reason))
+                if attribute.is_optional() || attribute.class() != Class::Subnet =>
+            {
+                self.miss_reading(node, port, attribute, reason);
+            }
+            (question, Err(reason)) => self.stall(question, reason),
+        }
+    }
+
+    pub fn note_unanswered(&mut self, node: usize, port: Option<u8>, attribute: Attribute, reason: Reason) {
+        self.sample.unanswered.push(Unanswered { node, port, attribute, reason });
+    }
+
+    fn record_stalled(&mut self) {
+        for (question, reason) in std::mem::take(&mut self.stalled) {
+            match question {
+                Question::Neighbour(node, port) if self.sample.nodes[node].ports[&port].peer.is_none() => {
+                    self.note_unanswered(node, Some(port), Attribute::NodeInfo, reason);
+                }
+                Question::Node(node, attribute) => self.note_unanswered(node, None, attribute, reason),
+                Question::Port(node, port, attribute) => self.note_unanswered(node, Some(port), attribute, reason),
+                Question::RouteBlock(node, _) => self.note_unanswered(node, None, Attribute::ForwardingTable, reason),
+                _ => {}
+            }
+        }
+    }
+}

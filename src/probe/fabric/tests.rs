@@ -1,0 +1,210 @@
+//! Sweeps of a scripted fabric, judged by what the model and the rules make of them.
+
+use std::sync::{Arc, Mutex};
+
+use proptest::prelude::*;
+
+use super::{scripted::*, *};
+use crate::{
+    catalog::Concept,
+    diagnose::diagnose,
+    input::Settings,
+    mad::Class::{Performance, Subnet},
+    model::{Cluster, Fabric},
+};
+
+fn sweep_with(net: Net, limits: Limits, script: impl FnMut(&mut Exchange) + Send + 'static) -> (FabricSample, Tally) {
+    let tally = Arc::new(Mutex::default());
+    let wants = Wants { counters: CounterDepth::All, managers: true, ..Wants::default() };
+    let mut probe = FabricProbe::new(FabricOptions { limits, wants, ..FabricOptions::default() });
+    probe.transport = Some(Box::new(Scripted::new(net, tally.clone(), script)));
+    let sample = probe.sample(Instant::now());
+    (sample, std::mem::take(&mut *tally.lock().unwrap()))
+}
+
+fn sweep(net: Net, script: impl FnMut(&mut Exchange) + Send + 'static) -> (Fabric, Tally) {
+    let (sample, tally) = sweep_with(net, Limits::default(), script);
+    (Fabric::of_sample(&sample), tally)
+}
+
+fn shape(fabric: &Fabric) -> (usize, usize, usize) {
+    (fabric.nodes.len(), fabric.links.len(), fabric.gaps().len())
+}
+
+/// With master subnet managers on `masters`.
+fn problems(
+    net: Net,
+    masters: &'static [usize],
+    mut script: impl FnMut(&mut Exchange) + Send + 'static,
+) -> Vec<String> {
+    let (fabric, _) = sweep(net, move |it| {
+        if it.is(Subnet, 0x15) && masters.contains(it.nodes.last().unwrap()) {
+            it.reply()[64 + 23] |= 2;
+        } else if it.is(Subnet, 0x20) {
+            it.reply()[64 + 20] = 3;
+        }
+        script(it);
+    });
+    let diagnosis = diagnose(&Cluster::of_fabric(Some(fabric), None, None), &Settings::default(), None);
+    diagnosis.findings.into_iter().filter(|finding| finding.is_problem()).map(|finding| finding.summary).collect()
+}
+
+#[test]
+fn loops_routers_and_multi_port_adapters_are_each_found_once_within_the_window() {
+    let mut net = Net::ring();
+    let (twin, router) = (net.add(1, 2), net.add(3, 2));
+    for (one, other) in
+        [((twin, 1), (1, 4)), ((twin, 2), (3, 4)), ((router, 2), (2, 4)), ((2, 5), (2, 6)), ((1, 5), (2, 7))]
+    {
+        net.cable(one, other);
+    }
+    let (fabric, tally) = sweep(net, |_| ());
+    assert_eq!(shape(&fabric), (11, 14, 0));
+    assert!(tally.peak_smps <= 8 && tally.peak_per_lid == 2);
+}
+
+#[test]
+fn a_link_that_goes_silent_is_gone_around() {
+    let (fabric, _) = sweep(Net::ring(), |it| {
+        if it.nodes.starts_with(&[0, 1, 2]) && (it.attribute != 0x11 || it.nodes.len() > 3) {
+            it.replies.clear();
+        }
+    });
+    assert_eq!(shape(&fabric), (9, 9, 0));
+}
+
+#[test]
+fn a_silent_agent_costs_one_round_and_is_listed() {
+    let (fabric, tally) = sweep(Net::ring(), |it| {
+        if it.to.lid == 3 && it.attribute != 0x01 {
+            it.replies.clear();
+        }
+    });
+    assert_eq!(fabric.gaps(), ["node2 did not answer counter queries (8 ports, timeout)"]);
+    assert!(tally.elapsed < Duration::from_millis(1600), "on the scripted clock: {:?}", tally.elapsed);
+}
+
+#[test]
+fn slow_busy_and_redirecting_agents_are_still_read() {
+    let mut busy = 3;
+    let (fabric, _) = sweep(Net::ring(), move |it| match it.to.lid {
+        2 => it.replies[0].0 = Duration::from_millis(300),
+        3 if busy > 0 => (it.reply()[5], busy) = (1, busy - 1),
+        4 if it.to.queue_pair == 1 => {
+            let reply = it.reply();
+            (reply[5], reply[64 + 29], reply[64 + 35]) = (2, 4, 9);
+        }
+        _ => {}
+    });
+    assert_eq!(shape(&fabric), (9, 9, 0));
+    for status in [1, 2] {
+        let (fabric, _) = sweep(Net::ring(), move |it| {
+            if it.to.lid == 2 {
+                (it.reply()[5], it.reply()[64 + 29]) = (status, 2);
+            }
+        });
+        assert_eq!(fabric.gaps().len(), 1, "an agent that never stops deferring is given up");
+    }
+}
+
+#[test]
+fn the_m_key_is_sent_and_never_kept() {
+    const KEY: u64 = 0x5ec2_e75e_c2e7_5ec2;
+    let protected = |it: &mut Exchange| {
+        if it.to.class == Subnet && it.request[24..32] != KEY.to_be_bytes() {
+            it.replies.clear();
+        } else if it.is(Subnet, 0x15) {
+            it.reply()[64..72].copy_from_slice(&KEY.to_be_bytes());
+        }
+    };
+    let (sample, _) = sweep_with(Net::ring(), Limits { m_key: KEY, ..Limits::default() }, protected);
+    assert!(sample.nodes.len() == 9 && !serde_json::to_string(&sample).unwrap().contains("5ec2"));
+    let (sample, tally) = sweep_with(Net::ring(), Limits::default(), protected);
+    assert!(sample.failure.unwrap().contains("M_Key") && tally.sent.len() == 3);
+}
+
+#[test]
+fn only_what_an_agent_offers_is_asked() {
+    for (masks, expected) in [
+        ([0, 0, 0, 0, 0, 0], vec![0x01, 0x12]),
+        ([0x12, 0, 0, 0, 0, 0x40], vec![0x01, 0x1d]),
+        ([2, 0, 0, 0, 0, 0], vec![0x01, 0x12, 0x1d]),
+    ] {
+        let (fabric, tally) = sweep(Net::ring(), move |it| {
+            if it.is(Performance, 0x01) {
+                it.reply()[66..72].copy_from_slice(&masks);
+            } else if it.is(Performance, 0x12) && masks[0] == 2 {
+                it.reply()[64 + 9] = 5;
+            }
+        });
+        let asked: std::collections::BTreeSet<u16> =
+            tally.sent.iter().filter(|(class, _)| *class == Performance).map(|(_, attribute)| *attribute).collect();
+        assert_eq!(Vec::from_iter(asked), expected);
+        assert_eq!(fabric.nodes[0].ports[0].counters.of(Concept::XmitWait).is_some(), masks[0] == 0x12);
+    }
+}
+
+#[test]
+fn speeds_come_from_the_newest_valid_field() {
+    let rate_with = |changes: &'static [(usize, u8)]| {
+        let (fabric, _) = sweep(Net::ring(), move |it| match it.attribute {
+            0x15 => changes.iter().for_each(|(at, value)| it.reply()[64 + at] = *value),
+            0x11 if it.to.class == Subnet => it.reply()[64 + 30..64 + 32].copy_from_slice(&[0xc7, 0x38]),
+            0xff90 => it.reply()[64 + 15] = u8::from(changes.is_empty()),
+            _ => {}
+        });
+        fabric.rate(fabric.links[4]).unwrap().to_string()
+    };
+    assert_eq!(rate_with(&[]), "4X FDR10");
+    assert_eq!(rate_with(&[(62, 0x44)]), "4X QDR", "without its capability bit the field is not valid");
+    assert_eq!(rate_with(&[(22, 0x40), (62, 0x44), (31, 16)]), "2X HDR");
+    assert_eq!(rate_with(&[(22, 0xc0), (60, 0x18), (62, 0x88), (56, 0x29), (31, 1)]), "1X XDR");
+}
+
+#[test]
+fn faults_of_the_subnet_are_each_found_once() {
+    assert!(problems(Net::ring(), &[0], |_| ()).is_empty());
+    assert_eq!(problems(Net::ring(), &[0, 3], |_| ()), ["2 subnet managers are master at once: node0, node3"]);
+    for (copy, original) in [(6, 5), (4, 2)] {
+        let mut net = Net::ring();
+        net.nodes[copy].1 = net.nodes[original].1;
+        net.cable((2, 5), (3, 5));
+        net.cable((4, 5), (3, 6));
+        let found = problems(net, &[0], |_| ());
+        assert!(found.len() == 1 && found[0].starts_with("2 nodes have the GUID"), "{found:?}");
+    }
+    let on_host = |changes: &'static [(usize, u8)]| {
+        problems(Net::ring(), &[0], move |it| {
+            if it.is(Subnet, 0x15) && it.nodes.last() == Some(&5) {
+                changes.iter().for_each(|(at, value)| it.reply()[64 + at] = *value);
+            }
+        })
+    };
+    assert_eq!(on_host(&[(17, 7)]), ["node5/1 and node6/1 have the same LID, 7"]);
+    assert_eq!(on_host(&[(32, 0x72)]), ["node5/1 <-> node1/3 is up, and the subnet manager has not set it up"]);
+    assert_eq!(on_host(&[(31, 1)]), ["node5/1 <-> node1/3 runs at 1X; both ends can do 4X"]);
+    assert!(on_host(&[(31, 1), (29, 1)]).is_empty(), "an administrator's cap is no fault");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 300, rng_seed: proptest::test_runner::RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn bad_replies_never_crash_or_hang_a_sweep(faults in prop::collection::vec((0..12_u8, any::<u8>(), any::<u8>()), 1..200)) {
+        let mut faults = faults.into_iter().cycle().take(3000);
+        let (fabric, tally) = sweep(Net::ring(), move |it| {
+            let Some((kind, at, value)) = faults.next().filter(|_| !it.replies.is_empty()) else { return };
+            match kind {
+                0 => it.replies[0].1.truncate(at.into()),
+                1 => it.replies[0].0 = Duration::from_millis(20 * u64::from(at)),
+                2 => it.replies.push(it.replies[0].clone()),
+                3 => it.reply()[usize::from(at % 24)] = value,
+                4 | 5 => it.reply()[64 + usize::from(at % 40)] = value,
+                6 => it.replies.clear(),
+                _ => {}
+            }
+        });
+        prop_assert!(tally.sent.len() < 100_000);
+        diagnose(&Cluster::of_fabric(Some(fabric), None, None), &Settings::default(), None);
+    }
+}

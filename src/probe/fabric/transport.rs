@@ -1,0 +1,36 @@
+//! What the request window needs of a port.
+
+use std::{
+    io,
+    time::{Duration, Instant},
+};
+
+use crate::mad::{Class, MAD_BYTES};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Address {
+    pub class: Class,
+    pub lid: u16,
+    pub service_level: u8,
+    pub queue_pair: u32,
+    pub queue_key: u32,
+}
+
+pub(super) struct Arrival {
+    pub mad: [u8; MAD_BYTES],
+    pub length: usize,
+    /// It is our own request, which the kernel has given up on.
+    pub timed_out: bool,
+}
+
+pub(super) trait Transport: Send {
+    fn send(&mut self, to: Address, mad: &[u8; MAD_BYTES], timeout: Duration) -> io::Result<()>;
+
+    /// `None` if nothing came within `wait`.
+    fn receive(&mut self, wait: Duration) -> io::Result<Option<Arrival>>;
+
+    /// Tests run on a clock of their own.
+    fn now(&self) -> Instant {
+        Instant::now()
+    }
+}

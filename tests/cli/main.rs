@@ -1,0 +1,12 @@
+//! The binary on invented sysfs trees and captures. The lab's tests hold it against real kernels and tools.
+
+mod bad_input;
+mod captures;
+#[path = "../common/mod.rs"]
+mod common;
+mod counters;
+mod host_rules;
+mod qps;
+mod state;
+mod status;
+mod tree;

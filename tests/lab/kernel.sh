@@ -1,0 +1,48 @@
+# shellcheck shell=bash
+# Runs once in the lab's kernel. kernel.rs judges what it keeps.
+ip link add v2 type veth peer name v3
+for i in 2 3; do
+  ip addr add "198.51.100.$i/24" dev "v$i"
+  ip link set "v$i" up
+  rdma link add "rxe$i" type rxe netdev "v$i"
+done
+mount -t cgroup2 none /sys/fs/cgroup
+job=/sys/fs/cgroup/slurmstepd.scope/job_4242/step_0
+mkdir -p $job
+rping -s -a 192.0.2.1 >/dev/null 2>&1 &
+echo $! >$job/cgroup.procs
+until rdma resource show cm_id | grep -q LISTEN; do sleep 0.2; done
+rping -c -a 192.0.2.1 >/dev/null 2>&1 &
+client=$!
+until [ "$(cat /sys/class/infiniband/rxe0/ports/1/hw_counters/rdma_sends)" -gt 0 ]; do sleep 0.2; done
+
+# The checkout may be closed to other users.
+cp "$R" /run/rdmascope && R=/run/rdmascope
+chmod 666 /dev/infiniband/uverbs*
+as_user() { setpriv --reuid=65534 --regid=65534 --clear-groups "$@"; }
+
+keep traffic "$R" counters --json --interval 1s
+keep doctor "$R" doctor --json
+keep user-doctor as_user "$R" doctor --json
+"$R" doctor --state "$OUT/state" >/dev/null
+"$R" capture --interval 1s -o "$OUT/traffic.capture"
+
+# With the traffic held, both sides read the same values.
+kill -STOP $client && sleep 1
+keep devinfo ibv_devinfo -v -d rxe0
+keep statistic rdma -j statistic
+for table in qp cm_id cq mr; do keep "$table" rdma -j resource show "$table"; done
+"$R" capture -o "$OUT/held.capture"
+for command in status counters qps; do
+  keep "$command" "$R" "$command" --json
+  keep "user-$command" as_user "$R" "$command" --json
+  keep "replayed-$command" "$R" "$command" --json --from "$OUT/held.capture"
+done
+keep in-namespace unshare --net --mount sh -c "mount -t sysfs sys /sys && $R counters --json rxe0"
+keep no-library unshare --mount sh -c "mount --bind /dev/null $(realpath /usr/lib/*/libibverbs.so.1) && $R status -v rxe0"
+
+ip link set v2 down && sleep 1
+keep down "$R" doctor --json
+ip link set v2 up && sleep 2
+keep back "$R" doctor --json --since "$OUT/held.capture"
+kill -KILL $client

@@ -1,0 +1,7 @@
+//! The binary on a real kernel and a simulated fabric, judged by the standard tools. `scripts/test` runs these.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod fabric;
+mod kernel;
+mod session;

@@ -1,0 +1,69 @@
+//! Runs a shell script in the lab, and reads back what its commands printed.
+
+use std::{fs, path::PathBuf, process::Command};
+
+use serde_json::Value;
+
+use crate::common::{BINARY, PROJECT, Run};
+
+/// `keep NAME COMMAND...` saves a command's output and exit code. `rerouted LINE...` changes links and waits for the routes.
+const PRELUDE: &str = r#"keep() { local name=$1; shift; "$@" >"$OUT/$name.out" 2>"$OUT/$name.err"; echo $? >"$OUT/$name.code"; }
+rerouted() { local log=${FABRIC_LOG%/*}/opensm.log; local ups; ups=$(grep -c 'SUBNET UP' "$log"); console "$@"
+  for _ in $(seq 600); do [ "$(grep -c 'SUBNET UP' "$log")" -gt "$ups" ] && break; sleep 0.1; done; sleep 1; }"#;
+
+pub struct Session(tempfile::TempDir);
+
+pub fn lab(tool: &str) -> String {
+    format!("{PROJECT}/tests/lab/{tool}")
+}
+
+impl Session {
+    /// The script finds the binary in `$R`. `launch` gives the command that takes the script's path.
+    pub fn run(script: &str, launch: impl FnOnce(&Self) -> Command) -> Self {
+        let session = Self(tempfile::tempdir().unwrap());
+        fs::write(session.path("script"), format!("R='{BINARY}'\nLAB='{}'\n{PRELUDE}\n{script}\n", lab(""))).unwrap();
+        let mut command = launch(&session);
+        let output = command
+            .arg(session.path("script"))
+            .current_dir(session.0.path())
+            .envs(["OUT", "VM_OUT"].map(|name| (name, session.0.path())))
+            .output()
+            .unwrap();
+        assert!(
+            output.status.success(),
+            "{}{}",
+            String::from_utf8_lossy(&output.stdout),
+            String::from_utf8_lossy(&output.stderr)
+        );
+        session
+    }
+
+    /// On a simulated fat tree of four-port switches: 16 adapters, 20 switches and 48 links.
+    pub fn on_fabric(flags: &[&str], script: &str) -> Self {
+        Self::run(script, |session| {
+            fs::write(session.path("net"), Run::of(Command::new(lab("fattree")).arg("4")).out).unwrap();
+            let mut command = Command::new(lab("fabric"));
+            command.args(flags).args(["net", "bash"]);
+            command
+        })
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}")))
+            .into_owned()
+    }
+
+    pub fn kept(&self, name: &str) -> Run {
+        let part = |ending| self.read(&format!("{name}.{ending}"));
+        Run { code: part("code").trim().parse().unwrap(), out: part("out"), err: part("err") }
+    }
+
+    #[track_caller]
+    pub fn json(&self, name: &str) -> Value {
+        self.kept(name).json()
+    }
+}
