@@ -1,7 +1,8 @@
 """The demo's host, gpu017. Every value is invented.
 
 Its faults: mlx5_1 corrupts packets, the PCIe link of mlx5_2 trained at half its width, the bond under
-bnxt_re0 has lost a member, and a training job has queue pairs in error.
+bnxt_re0 has lost a member, a training job has queue pairs in error, and a storage
+target runs on the wrong socket.
 """
 
 import ipaddress
@@ -127,6 +128,23 @@ def process(pid: int, command: str, cgroup: str, pinned_kib: int) -> Json:
     return under(f"proc/{pid}", {"comm": command, "cgroup": f"0::{cgroup}", "status": f"VmPin:\t{pinned_kib} kB", "limits": limits})
 
 
+def thunderx(seconds: int) -> Json:
+    """Two sockets under the March 2016 driver. The storage target runs on the socket far from its adapter."""
+    events = {name: number for number, name in enumerate(["idle_cnt", "data_cnt", "sync_cnt", "retry_cnt", "err_cnt"])}
+    for template, first, count in [("mat{}_cnt", 0x08, 4), ("vc{}_cmd", 0x10, 6), ("vc{}_pkt", 0x20, 14), ("vc{}_con", 0x30, 14)]:
+        events |= {template.format(index): first + index for index in range(count)}
+    pmu: Json = {"type": 9, "cpumask": 0, "format/event": "config:0-5", "format/node": "config:16-17"}
+    pmu |= {f"events/{name}": f"event={number:#04x}" for name, number in events.items()}
+    files = under("sys/bus/event_source/devices/thunder_ocx_tlk", pmu) | {"perf/run": "demo"}
+    for socket in range(2):
+        rates = {name: 10**6 * (number % 7) for name, number in events.items() if name.endswith(("_cmd", "_pkt"))}
+        rates |= {"data_cnt": [88, 41][socket] * 10**6, "idle_cnt": [52, 99][socket] * 10**6, "sync_cnt": 140_000, "vc2_con": 9_000}
+        counts = {name: f"{rates.get(name, 0) * seconds} {seconds * 10**9} {seconds * 10**9}" for name in events}
+        files |= under(f"perf/counts/thunder_ocx_tlk/cpu0/socket{socket}/link0", counts)
+        files[f"sys/devices/system/node/node{socket}/cpulist"] = f"{48 * socket}-{48 * socket + 47}"
+    return files | {f"proc/{STORAGE}/task/cpus": "Cpus_allowed_list:\t4-7"}
+
+
 def as_readings(files: Json) -> Json:
     return {path: value if isinstance(value, dict) else str(value) for path, value in files.items()}
 
@@ -140,5 +158,6 @@ def sample(seconds: int) -> Json:
         **process(STORAGE, "spdk_tgt", "/system.slice/docker-" + "5e1f0c7d" * 8 + ".scope", 1 << 16),
         **process(SLURMD, "slurmd", "/system.slice/slurmd.service", 0),
         f"proc/{SLURMD}/launcher": "1",
+        **thunderx(seconds),
     }
     return {"files": as_readings(files), "adapters": [{"name": name, "files": as_readings(read)} for name, read in adapters.items()]}

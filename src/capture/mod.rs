@@ -4,6 +4,7 @@ mod fabric;
 mod file;
 mod files;
 pub(crate) mod nldev;
+pub(crate) mod pmu;
 
 use std::{path::Path, time::Duration};
 

@@ -3,11 +3,13 @@
 mod concept;
 mod counters;
 mod drivers;
+mod pmus;
 mod rules;
 
 pub(crate) use concept::Concept;
 pub(crate) use counters::{Class, CounterSpec, CounterTable, Kind, Unit, ethernet_counters, port_counters};
 pub(crate) use drivers::{Driver, drivers};
+pub(crate) use pmus::{LinkPmu, Suffix, Weights};
 pub(crate) use rules::Rule;
 
 /// A test reads every built-in file, so this cannot fail on a user's machine.

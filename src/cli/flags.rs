@@ -69,7 +69,12 @@ impl Shared {
     }
 
     pub fn host_options(&self, sources: Sources, settings: &Settings) -> HostOptions {
-        HostOptions { sources, patience: self.read_timeout, only: None, exclude: settings.ignored_adapters().collect() }
+        HostOptions {
+            sources,
+            patience: self.read_timeout,
+            exclude: settings.ignored_adapters().collect(),
+            ..HostOptions::default()
+        }
     }
 }
 

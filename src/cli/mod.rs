@@ -3,6 +3,7 @@
 mod capture;
 mod console;
 mod counters;
+mod cpu_links;
 mod doctor;
 mod explain;
 mod fabric;
@@ -54,6 +55,8 @@ enum Command {
     Counters(counters::Args),
     /// Who holds which connection?
     Qps(qps::Args),
+    /// Are the links between CPU sockets full, or failing?
+    CpuLinks(cpu_links::Args),
     /// What is in the InfiniBand fabric, and how is it?
     #[command(subcommand)]
     Fabric(fabric::Command),
@@ -91,6 +94,7 @@ fn dispatch(Cli { command, shared }: Cli) -> Result<Exit> {
         Command::Status(args) => status::run(&args, &shared, console),
         Command::Counters(args) => counters::run(&args, &shared, console),
         Command::Qps(args) => qps::run(&args, &shared, console),
+        Command::CpuLinks(args) => cpu_links::run(&args, &shared, console),
         Command::Fabric(command) => fabric::run(&command, &shared, console),
         Command::Capture(args) => capture::run(&args, &shared, console),
         Command::Explain(args) => explain::run(&args, console),

@@ -30,6 +30,9 @@ pub(super) struct Plan<'a> {
     /// After discovery, each of these in turn says what else to read.
     pub refinements: Vec<Refinement<'a>>,
     pub rediscover_after: Duration,
+    pub events: Vec<String>,
+    /// It will take one sample after another, whatever `repeat` says.
+    pub goes_on: bool,
     pub target: Option<&'a Target>,
     pub repeat: Repeat,
 }
@@ -60,6 +63,11 @@ impl<'a> Observer<'a> {
             let mut host = plan.host.map(|sources| shared.host_options(sources, &settings));
             if let Some(options) = &mut host {
                 options.only = plan.target.map(|target| target.adapter.clone());
+                options.events.clone_from(&plan.events);
+                // Counts mean nothing without a second sample by the same process, and opening them can disturb others'.
+                if !plan.goes_on && (plan.repeat.interval().is_none() || since.is_some()) {
+                    options.sources -= Sources::CPU_COUNTS;
+                }
             }
             let fabric = plan
                 .fabric

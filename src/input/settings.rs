@@ -41,6 +41,10 @@ pub(crate) struct Thresholds {
     pub resent_share: f64,
     #[serde(deserialize_with = "share")]
     pub pause_share: f64,
+    #[serde(deserialize_with = "share")]
+    pub cpu_link_load: f64,
+    #[serde(deserialize_with = "share")]
+    pub cpu_link_retry_share: f64,
     pub module_warning_celsius: u32,
     pub module_critical_celsius: u32,
 }
@@ -60,6 +64,8 @@ impl Default for Thresholds {
             ack_timeouts_per_second: 1,
             resent_share: 0.01,
             pause_share: 0.1,
+            cpu_link_load: 0.9,
+            cpu_link_retry_share: 1e-4,
             module_warning_celsius: 65,
             module_critical_celsius: 75,
         }

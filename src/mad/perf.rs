@@ -154,7 +154,7 @@ pub const FIELDS: [Field; 37] = [
     detail("port_sw_lifetime_limit_discards", "PortSwLifetimeLimitDiscards", Attribute::DiscardDetails, 2),
     detail("port_sw_hoq_lifetime_limit_discards", "PortSwHOQLifetimeLimitDiscards", Attribute::DiscardDetails, 3),
     fec("sync_header_errors", "SyncHeaderErrorCounter", 16, 16),
-    fec("unknown_block_errors", "UnknownBlockCounter", 18, 16),
+    fec("unknown_blocks", "UnknownBlockCounter", 18, 16),
     fec("fec_correctable_blocks", "PortFECCorrectableBlockCtr", 140, 32),
     fec("fec_uncorrectable_blocks", "PortFECUncorrectableBlockCtr", 144, 32),
     fec("fec_corrected_symbols", "PortFECCorrectedSymbolCtr", 148, 32),

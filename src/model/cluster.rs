@@ -85,7 +85,9 @@ impl Cluster {
     /// Whether no source answered at all.
     pub fn is_empty(&self) -> bool {
         self.fabric.as_ref().is_none_or(|fabric| fabric.nodes.is_empty())
-            && self.hosts.iter().all(|host| host.adapters.is_empty() && host.resources.queue_pairs.is_empty())
+            && self.hosts.iter().all(|host| {
+                host.adapters.is_empty() && host.cpu_links.links.is_empty() && host.resources.queue_pairs.is_empty()
+            })
     }
 
     /// The skipped inputs, and then each host's own gaps, with its name if there are several.

@@ -1,6 +1,7 @@
 //! Answers as text, JSON and CSV. Each writer takes a value and a destination, and reads nothing else.
 
 pub(crate) mod counters;
+pub(crate) mod cpu_links;
 pub(crate) mod csv;
 pub(crate) mod doctor;
 pub(crate) mod explain;

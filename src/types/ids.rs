@@ -86,3 +86,16 @@ pub(crate) fn parse_number(text: &str) -> Option<u64> {
         None => text.parse().ok(),
     }
 }
+
+/// The kernel's lists of CPUs or nodes, such as `0-3,8`.
+pub(crate) fn parse_list(text: &str) -> Option<Vec<u32>> {
+    const MOST: u32 = 16384;
+    let mut numbers = Vec::new();
+    for part in text.trim().split(',') {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        numbers.extend(
+            first.parse::<u32>().ok()?..=last.parse::<u32>().ok().filter(|last| *last < MOST && numbers.len() < MOST as usize)?,
+        );
+    }
+    Some(numbers)
+}

@@ -6,6 +6,6 @@ mod reading;
 pub(crate) mod words;
 
 pub use ids::Guid;
-pub(crate) use ids::{Lid, parse_number};
+pub(crate) use ids::{Lid, parse_list, parse_number};
 pub(crate) use link::{LinkLayer, NodeKind, PhysicalState, PortState, Rate, Speed, Width};
 pub(crate) use reading::{Count, Growth, Reading, Reason};

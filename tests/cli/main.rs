@@ -5,8 +5,10 @@ mod captures;
 #[path = "../common/mod.rs"]
 mod common;
 mod counters;
+mod cpu_links;
 mod host_rules;
 mod qps;
 mod state;
 mod status;
+mod topology_files;
 mod tree;

@@ -10,7 +10,8 @@ use crate::{
     session::{Session, lab},
 };
 
-static VM: LazyLock<Session> = LazyLock::new(|| Session::run(include_str!("kernel.sh"), |_| Command::new(lab("vm"))));
+pub static VM: LazyLock<Session> =
+    LazyLock::new(|| Session::run(include_str!("kernel.sh"), |_| Command::new(lab("vm"))));
 
 #[test]
 #[ignore = "needs the lab"]

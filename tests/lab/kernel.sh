@@ -41,6 +41,18 @@ done
 keep in-namespace unshare --net --mount sh -c "mount -t sysfs sys /sys && $R counters --json rxe0"
 keep no-library unshare --mount sh -c "mount --bind /dev/null $(realpath /usr/lib/*/libibverbs.so.1) && $R status -v rxe0"
 
+# The software PMU, directly and behind a made-up ThunderX: data counts the clock, and all else nothing.
+pmu=$TMPDIR/root/sys/bus/event_source/devices/thunder_ocx_tlk
+mkdir -p "$pmu"/{events,format} "$TMPDIR/root/proc/sys/kernel/random"
+cp /proc/sys/kernel/random/boot_id "$TMPDIR/root/proc/sys/kernel/random"
+echo 1 >"$pmu/type" && echo 0 >"$pmu/cpumask" && echo config:0-5 >"$pmu/format/event"
+for event in data_cnt=0 idle_cnt=9 sync_cnt=9 retry_cnt=9 err_cnt=9 vc0_pkt=63; do printf 'event=%s' "${event#*=}" >"$pmu/events/${event%=*}"; done
+keep perf perf stat -x, -C 0 -e software/config=0/ sleep 1
+keep direct "$R" cpu-links --json --event software/config=0/
+keep thunderx "$R" cpu-links --json --root "$TMPDIR/root"
+keep user-cpu-links as_user "$R" cpu-links --root "$TMPDIR/root"
+keep user-list as_user "$R" cpu-links --list --root "$TMPDIR/root"
+
 ip link set v2 down && sleep 1
 keep down "$R" doctor --json
 ip link set v2 up && sleep 2

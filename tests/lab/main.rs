@@ -4,4 +4,5 @@
 mod common;
 mod fabric;
 mod kernel;
+mod perf;
 mod session;

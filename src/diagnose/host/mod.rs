@@ -7,6 +7,7 @@ mod pcie;
 mod ports;
 mod processes;
 mod rate;
+mod sockets;
 mod traffic;
 
 pub(crate) use expectations::expectations;
@@ -38,6 +39,7 @@ pub(super) fn check(host: &Host, among_many: bool, settings: &Settings, history:
     pcie::check(&subject, report);
     addressing::check(&subject, report);
     processes::check(&subject, report);
+    sockets::check(&subject, report);
     history.observe(host);
 }
 

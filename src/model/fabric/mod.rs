@@ -185,8 +185,11 @@ impl Fabric {
         self.ends(link).map(|end| self.port_label(end)).join(" <-> ")
     }
 
+    /// The ends are read at different times, and can disagree. The slower counts.
     pub fn rate(&self, Link(ends): Link) -> Option<Rate> {
-        ends.iter().find_map(|end| self.port(*end).rate)
+        ends.iter()
+            .filter_map(|end| self.port(*end).rate)
+            .min_by(|one, other| one.data_gbps().total_cmp(&other.data_gbps()))
     }
 
     /// The best that both ends support, and the best that both have enabled.

@@ -2,6 +2,7 @@
 
 mod adapter;
 mod counters;
+mod cpu_links;
 mod cxgb4;
 mod netdev;
 mod pci;
@@ -18,6 +19,7 @@ use jiff::Timestamp;
 pub(crate) use self::{
     adapter::{Adapter, Sensor},
     counters::{Counter, Counters, Source},
+    cpu_links::{CpuLink, CpuLinks, NumaNode},
     cxgb4::Cxgb4QueuePair,
     pci::{PciFunction, PcieLink},
     port::Port,
@@ -44,6 +46,8 @@ pub(crate) struct Host {
     pub resources: Resources,
     /// InfiniBand functions and GPUs.
     pub pci_functions: Vec<PciFunction>,
+    pub cpu_links: CpuLinks,
+    pub numa_nodes: Vec<NumaNode>,
     pub is_virtual_machine: bool,
     default_route_netdevs: Vec<String>,
     /// The earlier reading, without its counters.
@@ -65,6 +69,7 @@ impl Host {
                 adapter.measure_from(old, host.window.is_some());
             }
         }
+        host.cpu_links.measure_from(&std::mem::take(&mut before.cpu_links));
         host.earlier = Some(Box::new(before));
         Some(host)
     }
@@ -90,6 +95,8 @@ impl Host {
                 read,
             ),
             pci_functions: PciFunction::scanned(&files),
+            cpu_links: CpuLinks::decode(&files),
+            numa_nodes: NumaNode::all(&files),
             is_virtual_machine: is_virtual_machine(&files),
             default_route_netdevs: default_route_netdevs(&files),
             adapters,

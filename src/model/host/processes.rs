@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::capture::Dir;
+use itertools::Itertools;
+
+use crate::{capture::Dir, types::parse_list};
 
 const CAP_IPC_LOCK: u32 = 14;
 
@@ -20,6 +22,9 @@ pub(crate) struct Process {
     pub pinned_bytes: Option<u64>,
     /// `None` where it is unlimited, unknown or does not bind this process.
     pub memlock_limit: Option<u64>,
+    /// Where any of its threads may run. Empty if unknown, as is `memory_nodes`.
+    pub cpus: Vec<u32>,
+    pub memory_nodes: Vec<u32>,
 }
 
 impl Process {
@@ -41,12 +46,26 @@ impl Process {
         let is_launcher = dir.raw("launcher").is_some();
         // A launcher's jobs get its limit and not its privileges.
         let is_exempt = !is_launcher && capabilities.is_some_and(|mask| mask >> CAP_IPC_LOCK & 1 != 0);
+        let threads = dir.text("task/cpus").or_else(|_| dir.text("status")).unwrap_or_default();
+        let bound = dir
+            .text("memory_policy")
+            .ok()
+            .filter(|policy| policy.starts_with("bind"))
+            .and_then(|policy| parse_list(policy.split_once(':')?.1));
         let cgroups = dir.text("cgroup").unwrap_or_default();
         Self {
             command: dir.string("comm"),
             job: cgroups.lines().find_map(slurm_job),
             container: cgroups.lines().find_map(container),
             is_launcher,
+            cpus: threads
+                .lines()
+                .filter_map(|line| parse_list(line.strip_prefix("Cpus_allowed_list:")?))
+                .flatten()
+                .sorted()
+                .dedup()
+                .collect(),
+            memory_nodes: bound.or_else(|| parse_list(&field("status", "Mems_allowed_list:")?)).unwrap_or_default(),
             pinned_bytes: number("status", "VmPin:").map(|kib| kib.saturating_mul(1024)),
             memlock_limit: number("limits", "Max locked memory").filter(|_| !is_exempt),
             ..Self::default()

@@ -6,6 +6,7 @@ mod lane;
 mod netdev;
 mod netlink;
 mod pci;
+mod perf;
 mod processes;
 mod sysfs;
 mod verbs;
@@ -23,7 +24,7 @@ use self::lane::{Lane, Memory, Place, lock};
 use super::machine::Machine;
 use crate::{
     capture::{AdapterSample, EXCLUDED, Files, HostSample, NOT_ASKED_FOR, Raw, nldev},
-    types::Reason,
+    types::{Reason, parse_list},
 };
 
 /// Room for a million lines.
@@ -32,7 +33,7 @@ const MAX_DEBUGFS_BYTES: u64 = 256 << 20;
 bitflags::bitflags! {
     /// What to read beyond each adapter's identity.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub(crate) struct Sources: u8 {
+    pub(crate) struct Sources: u16 {
         /// Port states, rates and netdevs.
         const PORTS = 1;
         /// LIDs and GIDs.
@@ -44,6 +45,10 @@ bitflags::bitflags! {
         const QUEUE_PAIRS = 1 << 5;
         /// What only the rules need: the PCIe path, sensors, routes and job launchers.
         const HEALTH = 1 << 6;
+        /// What the PMUs of socket links could count.
+        const CPU_LINKS = 1 << 7;
+        /// Their counts, which start at 0 in each process.
+        const CPU_COUNTS = 1 << 8;
     }
 }
 
@@ -55,11 +60,19 @@ pub(crate) struct HostOptions {
     /// Read this adapter alone.
     pub only: Option<String>,
     pub exclude: Vec<WildMatch>,
+    /// Count these, in perf's spelling, and not the socket links.
+    pub events: Vec<String>,
 }
 
 impl Default for HostOptions {
     fn default() -> Self {
-        Self { sources: Sources::all(), patience: Duration::from_secs(2), only: None, exclude: Vec::new() }
+        Self {
+            sources: Sources::all() - Sources::CPU_COUNTS,
+            patience: Duration::from_secs(2),
+            only: None,
+            exclude: Vec::new(),
+            events: Vec::new(),
+        }
     }
 }
 
@@ -90,11 +103,12 @@ pub(super) struct HostProbe {
     machine: Machine,
     options: HostOptions,
     memories: HashMap<String, Arc<Mutex<Memory>>>,
+    perf: Option<perf::Perf>,
 }
 
 impl HostProbe {
     pub fn new(machine: Machine, options: HostOptions) -> Self {
-        Self { machine, options, memories: HashMap::new() }
+        Self { machine, options, memories: HashMap::new(), perf: None }
     }
 
     fn lane(&mut self, name: &str) -> Lane {
@@ -111,7 +125,10 @@ impl HostProbe {
         // No adapter's name holds a slash.
         let host_lane = self.lane("/host");
         let class = pass.place("sys/class/infiniband");
-        let names = host_lane.list(&class);
+        let counts = self.read_cpu_links(&pass);
+        let wants_adapters =
+            pass.sources.is_empty() || !(pass.sources - Sources::CPU_LINKS - Sources::CPU_COUNTS).is_empty();
+        let names = if wants_adapters { host_lane.list(&class) } else { Vec::new() };
         self.memories
             .retain(|name, memory| name.starts_with('/') || names.contains(name) || lock(memory).has_hung_reads());
 
@@ -135,7 +152,16 @@ impl HostProbe {
         let process_lane = self.lane("/processes");
         processes::read(&process_lane, &pass, owners(&adapters));
         files.0.extend(Lane::run_all(&[process_lane], self.options.patience).into_iter().flat_map(|Files(read)| read));
+        files.0.extend(counts.0);
         HostSample { files, adapters }
+    }
+
+    /// The PMUs are described and opened once, and only read from then on.
+    fn read_cpu_links(&mut self, pass: &Pass) -> Files {
+        if pass.sources.contains(Sources::CPU_LINKS) && self.perf.is_none() {
+            self.perf = Some(perf::Perf::open(&self.lane("/perf"), pass, &self.options));
+        }
+        self.perf.as_mut().map(perf::Perf::read).unwrap_or_default()
     }
 }
 
@@ -153,13 +179,8 @@ fn read_host_files(lane: &Lane, pass: &Arc<Pass>) {
         lane.queue(pass.place("proc/net/route"), |lane, place| {
             lane.put(&place.key, sysfs::contents(&place.path, 1 << 14).into());
         });
-        lane.queue(pass.place("proc/cpuinfo"), |lane, place| {
-            let first_cpu = |mut bytes: Vec<u8>| {
-                bytes.truncate(bytes.windows(2).position(|pair| pair == b"\n\n").unwrap_or(bytes.len()));
-                bytes
-            };
-            lane.put(&place.key, sysfs::contents(&place.path, 4096).map(first_cpu).into());
-        });
+        read_first_cpu(lane, pass);
+        read_numa_nodes(lane, pass);
         lane.files(&pass.place("sys/class/dmi/id"), &["sys_vendor", "product_name"]);
     }
 }
@@ -182,4 +203,33 @@ pub(crate) fn switch_management_adapters() -> Vec<String> {
         adapter.files.root().text("skipped").is_ok_and(|why| why == adapter::MANAGES_SWITCHES)
     };
     adapters.into_iter().filter(is_marked).map(|adapter| adapter.name).collect()
+}
+
+fn read_first_cpu(lane: &Lane, pass: &Pass) {
+    lane.queue(pass.place("proc/cpuinfo"), |lane, place| {
+        let first_cpu = |mut bytes: Vec<u8>| {
+            bytes.truncate(bytes.windows(2).position(|pair| pair == b"\n\n").unwrap_or(bytes.len()));
+            bytes
+        };
+        lane.put(&place.key, sysfs::contents(&place.path, 4096).map(first_cpu).into());
+    });
+}
+
+/// Reads a list of CPUs, and the socket of the first `how_many` of them.
+fn read_cpu_list(lane: &Lane, pass: &Pass, list: Place, how_many: usize) {
+    let cpus = pass.place("sys/devices/system/cpu");
+    lane.file_then(list, move |lane, list| {
+        for cpu in parse_list(list).unwrap_or_default().iter().take(how_many) {
+            lane.file(cpus.join(&format!("cpu{cpu}/topology/physical_package_id")));
+        }
+    });
+}
+
+fn read_numa_nodes(lane: &Lane, pass: &Pass) {
+    let nodes = pass.place("sys/devices/system/node");
+    lane.file(nodes.join("online"));
+    for node in lane.list(&nodes).iter().filter(|name| name.starts_with("node")) {
+        lane.put(nodes.join(node).join("present").key, Raw::Text("1".into()));
+        read_cpu_list(lane, pass, nodes.join(node).join("cpulist"), 1);
+    }
 }
