@@ -8,12 +8,15 @@ mod doctor;
 mod explain;
 mod fabric;
 mod flags;
+mod monitor;
 mod observer;
 mod qps;
 mod replay;
+mod serve;
 mod settings;
 mod state;
 mod status;
+mod top;
 
 use std::process::ExitCode;
 
@@ -60,6 +63,10 @@ enum Command {
     /// What is in the InfiniBand fabric, and how is it?
     #[command(subcommand)]
     Fabric(fabric::Command),
+    /// Watch it all, live
+    Top(top::Args),
+    /// Export it all to Prometheus
+    Serve(serve::Args),
     /// Save the raw readings, to replay or compare later
     Capture(capture::Args),
     /// What does this counter or rule mean?
@@ -96,6 +103,8 @@ fn dispatch(Cli { command, shared }: Cli) -> Result<Exit> {
         Command::Qps(args) => qps::run(&args, &shared, console),
         Command::CpuLinks(args) => cpu_links::run(&args, &shared, console),
         Command::Fabric(command) => fabric::run(&command, &shared, console),
+        Command::Top(args) => top::run(&args, &shared),
+        Command::Serve(args) => serve::run(&args, &shared),
         Command::Capture(args) => capture::run(&args, &shared, console),
         Command::Explain(args) => explain::run(&args, console),
         Command::Settings => settings::run(&shared, console),

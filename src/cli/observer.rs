@@ -103,6 +103,11 @@ impl<'a> Observer<'a> {
         matches!(self.feed, Feed::Live { .. })
     }
 
+    /// Whether each answer is measured from the one before.
+    pub fn is_rolling(&self) -> bool {
+        self.is_live() && self.since.is_none()
+    }
+
     /// For requests of a command's own.
     pub fn fabric_probe(&mut self) -> Result<&mut FabricProbe> {
         let probe = if let Feed::Live { probe, .. } = &mut self.feed { probe.fabric.as_mut() } else { None };

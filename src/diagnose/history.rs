@@ -15,9 +15,17 @@ use crate::{
 
 const MAX_FLAPS_PER_LINK: usize = 64;
 const MAX_FINDINGS: usize = 1024;
-/// These rest on growth, which the next run no longer sees. Flaps are counted apart.
-const PASSING: [Rule; 5] =
-    [Rule::LinkErrors, Rule::ReceiveErrors, Rule::Discards, Rule::PauseStorm, Rule::Retransmissions];
+/// These rest on a change, which the next run no longer sees. Flaps are counted apart.
+const PASSING: [Rule; 8] = [
+    Rule::LinkErrors,
+    Rule::ReceiveErrors,
+    Rule::Discards,
+    Rule::PauseStorm,
+    Rule::Retransmissions,
+    Rule::CpuLinkErrors,
+    Rule::LinkMissing,
+    Rule::NodeMissing,
+];
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -135,7 +143,7 @@ impl History {
 
 impl Remembered {
     fn recalled(&self, now: Timestamp) -> Finding {
-        let summary = format!("{} (seen {} ago, not since)", self.finding.summary, words::span(age(now, self.time)));
+        let summary = format!("{} (seen {} ago)", self.finding.summary, words::span(age(now, self.time)));
         Finding { severity: Severity::Warning, summary, cause: self.cause.clone(), ..self.finding.clone() }
     }
 }

@@ -7,6 +7,8 @@ pub(crate) mod doctor;
 pub(crate) mod explain;
 pub(crate) mod fabric;
 pub(crate) mod json;
+pub(crate) mod metrics;
 pub(crate) mod qps;
 pub(crate) mod status;
 pub(crate) mod text;
+pub(crate) mod top;

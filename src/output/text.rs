@@ -54,8 +54,13 @@ pub struct Table {
 
 impl Table {
     pub fn new<const N: usize>(headings: [&'static str; N], rows: impl IntoIterator<Item = [String; N]>) -> Self {
+        Self::of_rows(&headings, rows.into_iter().map(Vec::from))
+    }
+
+    /// Each row must have a cell for every heading.
+    pub fn of_rows(headings: &[&'static str], rows: impl Iterator<Item = Vec<String>>) -> Self {
         let cleaned = |text: String| if text.contains(is_unsafe) { clean(&text).into_owned() } else { text };
-        Self { headings: headings.into(), rows: rows.into_iter().map(|row| row.map(cleaned).into()).collect() }
+        Self { headings: headings.into(), rows: rows.map(|row| row.into_iter().map(cleaned).collect()).collect() }
     }
 
     /// The same rows with only some of the columns.

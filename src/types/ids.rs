@@ -94,7 +94,8 @@ pub(crate) fn parse_list(text: &str) -> Option<Vec<u32>> {
     for part in text.trim().split(',') {
         let (first, last) = part.split_once('-').unwrap_or((part, part));
         numbers.extend(
-            first.parse::<u32>().ok()?..=last.parse::<u32>().ok().filter(|last| *last < MOST && numbers.len() < MOST as usize)?,
+            first.parse::<u32>().ok()?
+                ..=last.parse::<u32>().ok().filter(|last| *last < MOST && numbers.len() < MOST as usize)?,
         );
     }
     Some(numbers)

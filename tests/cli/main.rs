@@ -8,6 +8,7 @@ mod counters;
 mod cpu_links;
 mod host_rules;
 mod qps;
+mod serve;
 mod state;
 mod status;
 mod topology_files;

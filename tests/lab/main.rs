@@ -4,5 +4,6 @@
 mod common;
 mod fabric;
 mod kernel;
+mod monitoring;
 mod perf;
 mod session;

@@ -6,10 +6,7 @@ use serde_json::Value;
 
 use crate::common::{BINARY, PROJECT, Run};
 
-/// `keep NAME COMMAND...` saves a command's output and exit code. `rerouted LINE...` changes links and waits for the routes.
-const PRELUDE: &str = r#"keep() { local name=$1; shift; "$@" >"$OUT/$name.out" 2>"$OUT/$name.err"; echo $? >"$OUT/$name.code"; }
-rerouted() { local log=${FABRIC_LOG%/*}/opensm.log; local ups; ups=$(grep -c 'SUBNET UP' "$log"); console "$@"
-  for _ in $(seq 600); do [ "$(grep -c 'SUBNET UP' "$log")" -gt "$ups" ] && break; sleep 0.1; done; sleep 1; }"#;
+const PRELUDE: &str = include_str!("prelude.sh");
 
 pub struct Session(tempfile::TempDir);
 

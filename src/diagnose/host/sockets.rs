@@ -46,6 +46,7 @@ fn check_link(host: &Examined, link: &CpuLink, report: &mut Report) {
     let label = host.prefixed(&format!("CPU {}", link.label()));
     let finding = |rule, severity, predicate: String| {
         Finding::new(rule, severity, [host.subject(None, None)], format!("{label}: {predicate}"))
+            .cause(format!("{rule} {label}"))
     };
     let (errors, retries) = (link.seen(|pmu| &pmu.errors), link.seen(|pmu| &pmu.retries));
     let counts = [(errors, "error"), (retries, "retry request")].into_iter().filter_map(|(seen, noun)| {

@@ -102,6 +102,14 @@ impl PortCounters {
         self.now.iter().map(|cell| self.counter(*cell))
     }
 
+    pub fn field(&self, field: usize) -> Option<FabricCounter> {
+        self.now.iter().find(|cell| usize::from(cell.field) == field).map(|cell| self.counter(*cell))
+    }
+
+    pub fn saturated(&self) -> impl Iterator<Item = &'static str> {
+        self.now.iter().filter(|cell| cell.is_saturated).map(|cell| FIELDS[usize::from(cell.field)].name)
+    }
+
     pub fn of(&self, concept: Concept) -> Option<FabricCounter> {
         self.now
             .iter()

@@ -148,6 +148,17 @@ impl CpuLink {
         }))
     }
 
+    /// All that was seen since the counters were opened.
+    pub fn total(&self, quantity: fn(&LinkPmu) -> &Weights) -> Option<f64> {
+        let seen = |name: &String| {
+            self.events().find(|(event, _)| event.name == *name)?.1.totals.ok().filter(|(.., running)| *running > 0)
+        };
+        quantity(self.target.family?)
+            .keys()
+            .map(|name| seen(name).map(|(count, ..)| count as f64))
+            .reduce(|sum, count| Some(sum? + count?))?
+    }
+
     fn ratio(&self, part: fn(&LinkPmu) -> &Weights, whole: fn(&LinkPmu) -> &Weights) -> Option<f64> {
         Some(self.per_second(part)? / self.per_second(whole).filter(|whole| *whole > 0.0)?)
     }

@@ -103,7 +103,10 @@ impl FabricProbe {
         self.started = started;
         let known = self.known.take().filter(|(_, when)| when.elapsed() < self.options.rediscover_after);
         let (mut sample, discovered) = known.unwrap_or((FabricSample::default(), self.started));
-        self.extend(&mut sample, &self.options.wants.clone());
+        // Firmware is asked with each discovery, and not in between.
+        let wants =
+            Wants { firmware: self.options.wants.firmware && sample.nodes.is_empty(), ..self.options.wants.clone() };
+        self.extend(&mut sample, &wants);
         // Silence may mean that LIDs or links have changed, so it calls for a new discovery.
         if !self.options.rediscover_after.is_zero()
             && sample.failure.is_none()

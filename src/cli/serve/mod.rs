@@ -1,0 +1,84 @@
+//! `serve`.
+
+mod http;
+mod readings;
+mod tls;
+
+use std::{fs, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+
+use self::readings::Readings;
+use super::{
+    DONE, Exit, console,
+    flags::{Shared, duration},
+    monitor::{FabricWatch, Monitor},
+};
+
+const USUAL_SWEEP_INTERVAL: Duration = Duration::from_secs(30);
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The address and port to listen on
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9683")]
+    listen: SocketAddr,
+    /// Scrapes share one reading of the host that is no older than this; 0s reads afresh
+    #[arg(long, value_name = "T", default_value = "5s", value_parser = duration)]
+    max_age: Duration,
+    #[command(flatten)]
+    watch: FabricWatch,
+    /// Serve HTTPS with this PEM certificate chain
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// Its PEM private key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Admit only clients with a certificate from these PEM authorities
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_client_ca: Option<PathBuf>,
+    /// Give metrics only to requests with the bearer token in FILE
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+}
+
+impl Args {
+    fn token(&self) -> Result<Option<String>> {
+        let Some(path) = &self.token_file else { return Ok(None) };
+        ensure!(
+            self.tls_cert.is_some() || self.listen.ip().is_loopback(),
+            "a token would cross the network in the clear; add --tls-cert and --tls-key"
+        );
+        let text = fs::read_to_string(path).with_context(|| path.display().to_string())?;
+        let token = text.trim_start_matches('\u{feff}').trim();
+        ensure!(
+            !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()),
+            "{}: must hold one token, without spaces",
+            path.display()
+        );
+        Ok(Some(token.to_owned()))
+    }
+}
+
+pub(super) fn run(args: &Args, shared: &Shared) -> Result<Exit> {
+    let tls = args
+        .tls_cert
+        .as_ref()
+        .zip(args.tls_key.as_ref())
+        .map(|(chain, key)| tls::acceptor(chain, key, args.tls_client_ca.as_deref()))
+        .transpose()?;
+    let (token, fabric) = (args.token()?, Monitor::of_fabric(shared, &args.watch)?);
+    let readings = Arc::new(Readings::new(Monitor::of_host(shared)?, args.max_age, fabric.is_some()));
+    let listener =
+        std::net::TcpListener::bind(args.listen).with_context(|| format!("cannot listen on {}", args.listen))?;
+    console::warn(&format!(
+        "serving {}://{}/metrics",
+        if tls.is_some() { "https" } else { "http" },
+        listener.local_addr()?
+    ));
+    let _sweeper = fabric.map(|monitor| {
+        readings.sweep_in_background(monitor, args.watch.sweep_interval.unwrap_or(USUAL_SWEEP_INTERVAL))
+    });
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(2).build()?;
+    runtime.block_on(http::serve(listener, http::Site { readings, token, tls }))?;
+    Ok(DONE)
+}

@@ -1,0 +1,103 @@
+//! The readings behind `/metrics`. Scrapes share them, so they do not set the load on hardware.
+
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use hyper::body::Bytes;
+
+use crate::{
+    cli::{
+        console,
+        monitor::{Background, Monitor, Update},
+    },
+    diagnose::Diagnosis,
+    output::metrics::{self, SourceState},
+};
+
+/// Leaving with answers still on their way can upset libibumad, so a sweep may finish first.
+const SWEEP_PATIENCE: Duration = Duration::from_secs(10);
+
+struct Rendered {
+    text: Bytes,
+    diagnosis: Diagnosis,
+    has_adapters: bool,
+    started: Instant,
+    took: Duration,
+}
+
+impl Rendered {
+    /// Says on standard error when a source starts to fail, or fails in a new way.
+    fn of(update: Result<Update>, before: Option<&Self>) -> Option<Arc<Self>> {
+        let Update { cluster, diagnosis, started, took, .. } =
+            update.inspect_err(|error| console::warn(&format!("{error:#}"))).ok()?;
+        let failure = |diagnosis: &Diagnosis| {
+            diagnosis.not_checked.first().filter(|_| !diagnosis.complete).map(|gap| gap.reason.clone())
+        };
+        if let Some(gap) =
+            failure(&diagnosis).filter(|gap| before.and_then(|before| failure(&before.diagnosis)).as_ref() != Some(gap))
+        {
+            console::warn(&gap);
+        }
+        let has_adapters = cluster.hosts.iter().any(|host| !host.is_bare());
+        Some(Arc::new(Self { text: metrics::readings(&cluster).into(), diagnosis, has_adapters, started, took }))
+    }
+}
+
+pub(super) struct Readings {
+    host: Mutex<(Monitor, Option<Arc<Rendered>>)>,
+    max_age: Duration,
+    fabric: Option<Mutex<Option<Arc<Rendered>>>>,
+}
+
+impl Readings {
+    pub fn new(host: Monitor, max_age: Duration, with_fabric: bool) -> Self {
+        Self { host: Mutex::new((host, None)), max_age, fabric: with_fabric.then(Mutex::default) }
+    }
+
+    fn last_sweep(&self) -> Option<Arc<Rendered>> {
+        self.fabric.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn sweep_in_background(self: &Arc<Self>, monitor: Monitor, interval: Duration) -> Background {
+        let readings = self.clone();
+        monitor.run_every(interval, SWEEP_PATIENCE, move |update| {
+            let rendered = Rendered::of(update, readings.last_sweep().as_deref());
+            if let Some(slot) = &readings.fabric {
+                *slot.lock().unwrap_or_else(PoisonError::into_inner) = rendered;
+            }
+        })
+    }
+
+    /// The parts of the answer to a scrape that came in at `asked`. It blocks while the host is read.
+    pub fn metrics(&self, asked: Instant) -> Vec<Bytes> {
+        let host = {
+            let (monitor, last) = &mut *self.host.lock().unwrap_or_else(PoisonError::into_inner);
+            if last.as_ref().is_none_or(|last| last.started + self.max_age < asked) {
+                *last = Rendered::of(monitor.read(), last.as_deref());
+            }
+            last.clone()
+        };
+        // A machine that only lends its port to the sweep is not a failing host.
+        let is_only_lending = self.fabric.is_some() && host.as_ref().is_none_or(|host| !host.has_adapters);
+        let sources = [
+            (!is_only_lending).then_some(("host", host)),
+            self.fabric.is_some().then(|| ("fabric", self.last_sweep())),
+        ];
+        let sources: Vec<_> = sources.into_iter().flatten().collect();
+        let states: Vec<_> = sources
+            .iter()
+            .map(|(name, last)| SourceState {
+                name,
+                last: last.as_ref().map(|last| (&last.diagnosis, last.took, last.started.elapsed())),
+            })
+            .collect();
+        sources
+            .iter()
+            .filter_map(|(_, last)| Some(last.as_ref()?.text.clone()))
+            .chain([metrics::sources(&states).into()])
+            .collect()
+    }
+}

@@ -1,0 +1,45 @@
+//! The server's certificate, and the authorities for those of clients.
+
+use std::{path::Path, sync::Arc};
+
+use anyhow::{Context, Result, ensure};
+use tokio_rustls::{
+    TlsAcceptor,
+    rustls::{
+        RootCertStore, ServerConfig,
+        crypto::ring,
+        pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+        server::WebPkiClientVerifier,
+    },
+};
+
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let all: Vec<_> =
+        CertificateDer::pem_file_iter(path).and_then(Iterator::collect).with_context(|| path.display().to_string())?;
+    ensure!(!all.is_empty(), "{}: holds no PEM certificate", path.display());
+    Ok(all)
+}
+
+pub(super) fn acceptor(chain: &Path, key: &Path, client_authorities: Option<&Path>) -> Result<TlsAcceptor> {
+    let provider = Arc::new(ring::default_provider());
+    let versions = ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
+    let builder = match client_authorities {
+        Some(path) => {
+            let mut roots = RootCertStore::empty();
+            certificates(path)?
+                .into_iter()
+                .try_for_each(|authority| roots.add(authority))
+                .with_context(|| path.display().to_string())?;
+            versions.with_client_cert_verifier(
+                WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider).build()?,
+            )
+        }
+        None => versions.with_no_client_auth(),
+    };
+    let private_key = PrivateKeyDer::from_pem_file(key)
+        .with_context(|| format!("{}: holds no readable PEM private key", key.display()))?;
+    let config = builder
+        .with_single_cert(certificates(chain)?, private_key)
+        .with_context(|| format!("{} does not fit {}", key.display(), chain.display()))?;
+    Ok(Arc::new(config).into())
+}

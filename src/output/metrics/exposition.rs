@@ -1,0 +1,64 @@
+//! Prometheus's text format, written straight from iterators.
+
+use std::{
+    borrow::Borrow,
+    fmt::{Display, Write},
+};
+
+use crate::output::text::is_unsafe;
+
+#[derive(Clone, Copy, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub(super) enum Type {
+    Counter,
+    Gauge,
+}
+
+/// Encoded once, and used for many series.
+#[derive(Clone, Default)]
+pub(super) struct Labels(String);
+
+impl Labels {
+    pub fn with(mut self, name: &str, value: impl Display) -> Self {
+        self.0.extend([if self.0.is_empty() { "" } else { "," }, name, "=\""]);
+        for letter in value.to_string().chars() {
+            match letter {
+                '\\' | '"' | '\n' => self.0.extend(letter.escape_default()),
+                // The format has no escape for these, so their spelling becomes the text.
+                _ if is_unsafe(letter) => self.0.extend(['\\'].into_iter().chain(letter.escape_default())),
+                _ => self.0.push(letter),
+            }
+        }
+        self.0.push('"');
+        self
+    }
+
+    pub fn with_some(self, name: &str, value: Option<impl Display>) -> Self {
+        value.into_iter().fold(self, |labels, value| labels.with(name, value))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Exposition {
+    pub text: String,
+}
+
+impl Exposition {
+    /// A family with no series is left out.
+    pub fn family(
+        &mut self,
+        name: &str,
+        kind: Type,
+        help: &str,
+        series: impl IntoIterator<Item = (impl Borrow<Labels>, impl Display)>,
+    ) {
+        // Writing to a string cannot fail.
+        for (index, (labels, value)) in series.into_iter().enumerate() {
+            if index == 0 {
+                let _ = writeln!(self.text, "# HELP rdmascope_{name} {help}\n# TYPE rdmascope_{name} {kind}");
+            }
+            self.text.extend(["rdmascope_", name, "{", &labels.borrow().0, "} "]);
+            let _ = writeln!(self.text, "{value}");
+        }
+    }
+}

@@ -1,0 +1,129 @@
+use std::{
+    fs,
+    io::{BufRead, BufReader, Read, Write},
+    net::TcpStream,
+    process::{Child, Command, Stdio},
+};
+
+use crate::{common::BINARY, tree::Tree};
+
+struct Server {
+    child: Child,
+    address: String,
+}
+
+impl Server {
+    fn start(tree: &Tree, flags: &str) -> Self {
+        let arguments = format!("serve --root . --listen 127.0.0.1:0 --read-timeout 300ms {flags}");
+        let mut child = Command::new(BINARY)
+            .args(arguments.split_whitespace())
+            .current_dir(tree.dir())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut line = String::new();
+        BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
+        Self { child, address: line.split('/').nth(2).expect(&line).to_owned() }
+    }
+
+    fn ask(&self, path: &str, headers: &str) -> String {
+        let (mut stream, mut answer) = (TcpStream::connect(&self.address).unwrap(), Vec::new());
+        // A server that cuts the request off may reset the connection.
+        write!(stream, "GET {path} HTTP/1.1\r\nHost: x\r\nConnection: close\r\n{headers}\r\n")
+            .and_then(|()| stream.read_to_end(&mut answer))
+            .ok();
+        String::from_utf8_lossy(&answer).into_owned()
+    }
+
+    fn metrics(&self) -> String {
+        self.ask("/metrics", "")
+    }
+
+    fn count(&self, folder: &str) -> usize {
+        fs::read_dir(format!("/proc/{}/{folder}", self.child.id())).unwrap().count()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.child.kill().ok();
+        self.child.wait().ok();
+    }
+}
+
+#[test]
+fn metrics_are_in_base_units_and_leave_out_what_is_unknown() {
+    let tree = Tree::infiniband(1);
+    tree.set_all("@mlx5_0/ports/1/counters", "port_xmit_data=10;link_downed=255;symbol_error=junk")
+        .write("@mlx5_0/node_desc", b"a\"b\\\nc\xff\x1b");
+    let metrics = Server::start(&tree, "").metrics();
+    for series in [
+        r#"rdmascope_tx_bytes_total{adapter="mlx5_0",port="1"} 40"#,
+        r#"rdmascope_device_saturated{adapter="mlx5_0",port="1",origin="counters",name="link_downed"} 1"#,
+        r#"rdmascope_port_rate_bytes_per_second{adapter="mlx5_0",port="1"} 50000000000"#,
+        "description=\"a\\\"b\\\\\\nc\u{fffd}\\\\u{1b}\"",
+    ] {
+        assert!(metrics.contains(series), "{series} in {metrics}");
+    }
+    assert!(!metrics.contains("symbol_error"));
+}
+
+#[test]
+fn scrapes_share_a_reading_unless_told_not_to() {
+    let tree = Tree::infiniband(1);
+    let (shared, fresh) = (Server::start(&tree, "--max-age 1h"), Server::start(&tree, "--max-age 0s"));
+    drop((shared.metrics(), fresh.metrics()));
+    tree.take_down("mlx5_0");
+    assert_eq!(
+        [shared, fresh]
+            .map(|server| server.metrics().contains(r#"rule="port-down",severity="critical",scope="host"} 1"#)),
+        [false, true]
+    );
+}
+
+#[test]
+fn hung_vanished_and_renamed_adapters_leave_it_serving_without_a_pile_up() {
+    let tree = Tree::infiniband(2);
+    let server = Server::start(&tree, "--max-age 0s");
+    tree.hang("@mlx5_0/ports/1/counters/symbol_error");
+    (0..40).for_each(|_| assert!(server.metrics().contains(r#"rdmascope_symbol_errors_total{adapter="mlx5_1""#)));
+    assert!(server.count("task") < 12 && server.count("fd") < 24, "{} {}", server.count("task"), server.count("fd"));
+    assert!(!tree.remove("@mlx5_1").path("@mlx5_1").exists() && server.metrics().contains(r#"rule="adapter-missing""#));
+    tree.link("@ibp1", &format!("{}/infiniband/mlx5_1", Tree::pci_path(1, 0)[3]))
+        .set("@mlx5_0/ports/1/counters/symbol_error", 0);
+    let metrics = server.metrics();
+    assert!(
+        metrics.contains(r#"rdmascope_verdict{source="host"} 0"#)
+            && metrics.matches("\nrdmascope_symbol_errors_total").count() == 2,
+        "{metrics}"
+    );
+}
+
+#[test]
+fn tokens_limits_and_shutdown() {
+    let tree = Tree::infiniband(1);
+    let mut server = Server::start(tree.set("token", "s3cret\r"), "--token-file token");
+    let status = |path, headers: &str| server.ask(path, headers).get(9..12).unwrap_or("cut").to_owned();
+    assert_eq!(
+        [
+            status("/metrics", ""),
+            status("/metrics", "Authorization: Bearer s3cre\r\n"),
+            status("/healthz", ""),
+            status("/x", "")
+        ],
+        ["401", "401", "200", "404"]
+    );
+    assert!(
+        server
+            .ask("/metrics", "Authorization: Bearer s3cret\r\nAccept-Encoding: gzip\r\n")
+            .contains("content-encoding: gzip")
+    );
+    assert_ne!(status("/healthz", &format!("X: {}\r\n", "x".repeat(100_000))), "200");
+    let mut idle: Vec<_> = (0..128).map(|_| TcpStream::connect(&server.address).unwrap()).collect();
+    assert_eq!(status("/healthz", ""), "cut");
+    idle.iter_mut()
+        .for_each(|stream| assert_eq!(stream.read(&mut [0]).unwrap_or(0), 0, "an idle connection is closed"));
+    assert_eq!(status("/healthz", ""), "200");
+    Command::new("kill").arg(server.child.id().to_string()).status().unwrap();
+    assert!(server.child.wait().unwrap().success());
+}

@@ -1,0 +1,41 @@
+//! `serve` under a real Prometheus, and `top` in a real terminal.
+
+use crate::session::Session;
+
+#[test]
+#[ignore = "needs the lab"]
+fn prometheus_scrapes_the_fabric_and_a_planted_fault_fires_the_shipped_alert() {
+    let lab = Session::on_fabric(&[], include_str!("prometheus.sh"));
+    for name in ["healthy", "alert", "unit-tests", "no-manager", "shutdown", "with-certificate"] {
+        assert_eq!(lab.kept(name).code, 0, "{name}: {:?}\n{}", lab.kept(name), lab.read("fabric.log"));
+    }
+    assert!(lab.kept("false-alarm").code != 0 && lab.kept("without-certificate").code != 0);
+    assert!(lab.read("queries").lines().count() > 10);
+    assert_eq!([lab.read("empty-queries"), lab.read("lint")], ["", ""]);
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn top_shows_every_view_and_restores_the_terminal() {
+    let lab = Session::on_fabric(&[], include_str!("top.sh"));
+    let expected = [
+        ("ports", "! mlx5_1/1"),
+        ("counters", "Bit errors on this link"),
+        ("processes", "job 90210"),
+        ("cpu-links", "63%"),
+        ("findings", "corrupts packets"),
+        ("saved", "Saved ./gpu017-"),
+        ("paused", "PAUSED"),
+        ("resized", "in the error state"),
+        ("fabric", "n0-0-1/1 <-> leaf0-0/1"),
+        ("answering", "save a capture"),
+        ("restored", " icanon"),
+    ];
+    for (name, text) in expected {
+        println!("{}", lab.kept(name).out);
+        assert!(lab.kept(name).out.contains(text), "{name}");
+    }
+    assert!(lab.kept("sorted").out.lines().nth(4).unwrap().starts_with("! mlx5_1/1"));
+    assert!(!lab.kept("styled").out.contains("[31m") && !lab.kept("styled").out.contains("[38;"));
+    assert!(!lab.kept("quit").out.contains("p pause"));
+}
