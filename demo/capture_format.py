@@ -70,4 +70,4 @@ def write(path: Path, capture: Json) -> None:
         "time": last["at"]["time"],
         "parts": [part for part in ("host", "fabric") if part in last],
     }
-    path.write_bytes(gzip.compress(f"{json.dumps(label)}\n{json.dumps(capture)}\n".encode(), mtime=0))
+    path.write_bytes(gzip.compress(f"{json.dumps(label)}\n{json.dumps(capture)}\n".encode(), compresslevel=3, mtime=0))

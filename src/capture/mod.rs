@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use fabric::{FabricSample, NodeSample, Unanswered};
 pub use file::FileError;
-pub(crate) use file::{Format, open};
+pub(crate) use file::{Format, open, write_atomically};
 pub(crate) use files::{Dir, Files, Raw};
 
 /// Two of the reasons that an adapter's `skipped` reading can give.

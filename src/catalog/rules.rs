@@ -15,6 +15,7 @@ pub(crate) enum Rule {
     SubnetManager,
     DuplicateGuid,
     DuplicateLid,
+    DeadPeer,
     AdapterMissing,
     PortDown,
     NodeMissing,
@@ -42,6 +43,7 @@ pub(crate) enum Rule {
     MtuMismatch,
     Gid,
     Memlock,
+    OddOneOut,
     AgentSilent,
     OldErrors,
 }

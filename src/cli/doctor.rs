@@ -27,6 +27,9 @@ pub(super) struct Args {
     /// Remember readings in FILE from run to run, and do not wait for a second sample
     #[arg(long, value_name = "FILE", conflicts_with = "since")]
     state: Option<PathBuf>,
+    /// Print only the first critical finding of scope host, and nothing if there is none
+    #[arg(long, conflicts_with_all = ["json", "fabric"])]
+    drain_reason: bool,
     #[command(flatten)]
     repeat: Repeat,
 }
@@ -50,7 +53,13 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
             Some(path) => diagnose_with_state(&mut observer, path)?,
             None => diagnose(&observer.next(None)?, &observer.settings, None),
         };
-        console.answer(&diagnosis, |out| output::doctor::write(out, &diagnosis))?;
+        console.answer(&diagnosis, |out| {
+            if args.drain_reason {
+                output::doctor::write_drain_reason(out, &diagnosis)
+            } else {
+                output::doctor::write(out, &diagnosis)
+            }
+        })?;
         verdict = diagnosis.verdict;
     }
     Ok(verdict as Exit)
@@ -87,7 +96,7 @@ fn diagnose_with_state(observer: &mut Observer, path: &Path) -> Result<Diagnosis
 pub(super) fn demo(shared: Shared, console: &mut Console) -> Result<Exit> {
     const PREFACE: &str =
         "This is an invented example, not this machine. The readings are made up; the rules are the real ones.";
-    const NEXT: &str = "Every command takes --from demo. Try `rdmascope status --from demo`, `counters` or `qps`.";
+    const NEXT: &str = "Every command takes --from demo. Try `rdmascope top --from demo`, and `rdmascope why demo` for the job that this broke.";
     let shared = Shared { from: vec!["demo".into()], root: None, since: None, ..shared };
     if shared.json {
         console::warn(PREFACE);

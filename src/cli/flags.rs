@@ -38,6 +38,9 @@ pub(super) struct Shared {
     /// Measure growth from this earlier capture or folder
     #[arg(long, global = true, value_name = "PATH")]
     pub since: Option<PathBuf>,
+    /// Of a folder of captures, only these hosts, as a Slurm hostlist. Any that has none is named
+    #[arg(long, global = true, value_name = "LIST")]
+    pub hosts: Option<String>,
     /// Thresholds, ports to ignore and what to expect [default, on this host: /etc/rdmascope/settings.toml]
     #[arg(long, global = true, value_name = "FILE", alias = "config")]
     pub settings: Option<PathBuf>,

@@ -4,6 +4,7 @@ mod capture;
 mod console;
 mod counters;
 mod cpu_links;
+mod diff;
 mod doctor;
 mod explain;
 mod fabric;
@@ -12,11 +13,13 @@ mod monitor;
 mod observer;
 mod qps;
 mod replay;
+mod report;
 mod serve;
 mod settings;
 mod state;
 mod status;
 mod top;
+mod why;
 
 use std::process::ExitCode;
 
@@ -52,6 +55,10 @@ enum Command {
     ///
     /// Exits with 0 for ok, 1 for a warning, 2 for a critical finding and 3 if it could not tell.
     Doctor(doctor::Args),
+    /// Which link broke this job?
+    ///
+    /// Exits with 0 for no suspect, 1 for a suspect and 3 if it could not look.
+    Why(why::Args),
     /// What adapters are here, in what state, capable of what?
     Status(status::Args),
     /// What is moving, and what is failing?
@@ -69,6 +76,10 @@ enum Command {
     Serve(serve::Args),
     /// Save the raw readings, to replay or compare later
     Capture(capture::Args),
+    /// List what differs between two captures, folders or topology files; exits with 1 if anything does
+    Diff(diff::Args),
+    /// Write one self-contained HTML page, to attach to a ticket
+    Report(report::Args),
     /// What does this counter or rule mean?
     Explain(explain::Args),
     /// Print settings that expect what this known-good host has
@@ -106,6 +117,9 @@ fn dispatch(Cli { command, shared }: Cli) -> Result<Exit> {
         Command::Top(args) => top::run(&args, &shared),
         Command::Serve(args) => serve::run(&args, &shared),
         Command::Capture(args) => capture::run(&args, &shared, console),
+        Command::Why(args) => why::run(&args, &shared, console),
+        Command::Diff(args) => diff::run(&args, &shared, console),
+        Command::Report(args) => report::run(&args, &shared, console),
         Command::Explain(args) => explain::run(&args, console),
         Command::Settings => settings::run(&shared, console),
         Command::Demo => doctor::demo(shared, console),

@@ -6,7 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Error, Result};
+use jiff::Timestamp;
 
 use super::{
     Console, DONE, Exit,
@@ -18,6 +19,7 @@ use crate::{
     input::{Entry, Library, NameMap, Settings},
     model::{Cluster, Fabric, Snapshot},
     probe::{FabricProbe, Probe, Sources, Wants},
+    types::hostlist,
 };
 
 /// What a command wants to see.
@@ -33,6 +35,9 @@ pub(super) struct Plan<'a> {
     pub events: Vec<String>,
     /// It will take one sample after another, whatever `repeat` says.
     pub goes_on: bool,
+    /// As in `Selection`.
+    pub failed_at: Option<Timestamp>,
+    pub compares_as_given: bool,
     pub target: Option<&'a Target>,
     pub repeat: Repeat,
 }
@@ -43,6 +48,7 @@ pub(super) struct Observer<'a> {
     plan: Plan<'a>,
     pub settings: Settings,
     names: NameMap,
+    hosts: Vec<String>,
     feed: Feed,
     since: Option<Library>,
     answers: u64,
@@ -58,6 +64,8 @@ enum Feed {
 impl<'a> Observer<'a> {
     pub fn new(shared: &Shared, plan: Plan<'a>) -> Result<Self> {
         let settings = shared.settings()?;
+        let hosts =
+            hostlist::expand(shared.hosts.as_deref().unwrap_or_default()).map_err(Error::msg).context("--hosts")?;
         let since = shared.since.as_ref().map(|path| Library::open(std::slice::from_ref(path))).transpose()?;
         let feed = if shared.from.is_empty() {
             let mut host = plan.host.map(|sources| shared.host_options(sources, &settings));
@@ -83,7 +91,7 @@ impl<'a> Observer<'a> {
         } else {
             NameMap::default()
         };
-        Ok(Self { plan, settings, names, feed, since, answers: 0, latest: None })
+        Ok(Self { plan, settings, names, hosts, feed, since, answers: 0, latest: None })
     }
 
     /// Calls `answer` for each model. The exit code is that of the last.
@@ -180,6 +188,9 @@ impl<'a> Observer<'a> {
                 since: self.since.as_ref(),
                 previous: previous.as_deref(),
                 parts: &parts,
+                hosts: &self.hosts,
+                failed_at: self.plan.failed_at,
+                compares_as_given: self.plan.compares_as_given,
             })?,
         };
         self.answers += 1;

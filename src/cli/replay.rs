@@ -1,14 +1,21 @@
 //! Chooses which capture of each source to show, and which to measure its growth from.
 
+use std::time::Duration;
+
 use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
 use jiff::Timestamp;
 use rayon::prelude::*;
 
 use crate::{
     capture::{Capture, FileError, Part},
     input::{Content, Entry, Library},
-    model::{Cluster, Fabric, Snapshot},
+    model::{Cluster, Fabric, Snapshot, is_same_host},
+    types::{hostlist, words},
 };
+
+/// Captures of one cluster that lie further apart than this are worth a word.
+const USUAL_SPREAD: Duration = Duration::from_secs(300);
 
 pub(super) struct Selection<'a> {
     pub from: &'a Library,
@@ -16,6 +23,12 @@ pub(super) struct Selection<'a> {
     /// The baseline where there is no `since`.
     pub previous: Option<&'a Capture>,
     pub parts: &'a [Part],
+    /// Only these hosts, if any are named.
+    pub hosts: &'a [String],
+    /// The baseline should be from before this.
+    pub failed_at: Option<Timestamp>,
+    /// Take the newest of `since`, whatever its time.
+    pub compares_as_given: bool,
 }
 
 struct Pair<'a> {
@@ -27,14 +40,19 @@ struct Pair<'a> {
 pub(super) fn decode(selection: &Selection) -> Result<Cluster> {
     let mut pairs = Vec::new();
     for &part in selection.parts {
-        pairs.extend(pair_up(selection, part)?);
+        pairs.extend(selection.pair_up(part)?);
     }
     if let (true, Some(entry), Some(part)) = (pairs.is_empty(), selection.from.entries.first(), selection.parts.first())
     {
+        ensure!(
+            selection.hosts.is_empty(),
+            "there is no capture of {}",
+            hostlist::fold(selection.hosts.iter().map(String::as_str))
+        );
         let cure = if *part == Part::Fabric { "; take it with `capture --fabric`" } else { "" };
         bail!("{}: holds no readings of a {part}{cure}", entry.path.display());
     }
-    let decode = |pair: &Pair| pair.decode(selection.previous);
+    let decode = |pair: &Pair| pair.decode(selection);
     let mut cluster: Cluster = if selection.from.entries.len() == 1 {
         pairs.iter().map(decode).collect::<Result<_, _>>()?
     } else {
@@ -46,6 +64,9 @@ pub(super) fn decode(selection: &Selection) -> Result<Cluster> {
     cluster.gaps.extend(damaged.map(skipped));
     cluster.gaps.sort();
     cluster.gaps.dedup();
+    if selection.parts.contains(&Part::Host) {
+        selection.note_absences(&mut cluster);
+    }
     Ok(cluster)
 }
 
@@ -53,45 +74,95 @@ fn skipped(error: &FileError) -> String {
     format!("skipped {error}")
 }
 
-fn pair_up<'a>(selection: &Selection<'a>, part: Part) -> Result<Vec<Pair<'a>>> {
-    let sources = selection.from.by_source(part);
-    let baselines = selection.since.map(|since| since.by_source(part)).unwrap_or_default();
-    let is_one_on_one = sources.len() == 1 && baselines.len() == 1;
-    let mut pairs = Vec::new();
-    for (source, now) in sources.iter().filter_map(|(source, entries)| Some((source, *entries.last()?))) {
-        let candidates = if is_one_on_one { baselines.values().next() } else { baselines.get(source) };
-        if let Some(first) = candidates.and_then(|entries| entries.first()).filter(|_| is_one_on_one) {
-            let (path, old, new) = (first.path.display(), &first.summary, &now.summary);
-            ensure!(
-                part != Part::Host || !old.is_of_another_host(new),
-                "{path}: is a capture of {}, not of {}",
-                old.host,
-                new.host
-            );
-            ensure!(
-                old.time <= new.time,
-                "{path}: was taken after {}; --since takes the earlier one",
-                now.path.display()
-            );
+impl<'a> Selection<'a> {
+    fn wants(&self, host: &str) -> bool {
+        self.hosts.is_empty() || self.hosts.iter().any(|wanted| is_same_host(wanted, host))
+    }
+
+    fn pair_up(&self, part: Part) -> Result<Vec<Pair<'a>>> {
+        let sources = self.from.by_source(part);
+        let baselines = self.since.map(|since| since.by_source(part)).unwrap_or_default();
+        let is_one_on_one = sources.len() == 1 && baselines.len() == 1;
+        let mut pairs = Vec::new();
+        for (source, now) in sources
+            .iter()
+            .filter(|(source, _)| part != Part::Host || self.wants(source))
+            .filter_map(|(source, entries)| Some((source, *entries.last()?)))
+        {
+            let candidates = if is_one_on_one { baselines.values().next() } else { baselines.get(source) }
+                .map_or(&[][..], Vec::as_slice);
+            if let Some(first) = candidates.first().filter(|_| is_one_on_one && !self.compares_as_given) {
+                let (path, old, new) = (first.path.display(), &first.summary, &now.summary);
+                ensure!(
+                    part != Part::Host || !old.is_of_another_host(new),
+                    "{path}: is a capture of {}, not of {}",
+                    old.host,
+                    new.host
+                );
+                ensure!(
+                    old.time <= new.time || !now.is_dated(),
+                    "{path}: was taken after {}; --since takes the earlier one",
+                    now.path.display()
+                );
+            }
+            let is_before = |entry: &&Entry, limit| !entry.is_dated() || !now.is_dated() || entry.summary.time < limit;
+            let earlier = candidates.iter().copied().filter(|entry| is_before(entry, now.summary.time)).collect_vec();
+            // With none from before the failure, the oldest comes closest.
+            let chosen = earlier
+                .iter()
+                .rfind(|entry| self.failed_at.is_none_or(|time| is_before(entry, time)))
+                .or(earlier.first());
+            pairs.push(Pair {
+                part,
+                now,
+                earlier: chosen.or(candidates.last().filter(|_| self.compares_as_given)).copied(),
+            });
         }
-        pairs.push(Pair {
-            part,
-            now,
-            earlier: candidates.and_then(|entries| {
-                Library::newest_before(entries, if now.is_dated() { now.summary.time } else { Timestamp::MAX })
-            }),
+        Ok(pairs)
+    }
+
+    fn note_absences(&self, cluster: &mut Cluster) {
+        let captured = self.from.by_source(Part::Host);
+        let missing = self
+            .hosts
+            .iter()
+            .filter(|wanted| {
+                !captured.contains_key(wanted.as_str()) && !captured.keys().any(|host| is_same_host(wanted, host))
+            })
+            .collect_vec();
+        if !missing.is_empty() {
+            cluster
+                .gaps
+                .push(format!("there is no capture of {}", hostlist::fold(missing.into_iter().map(String::as_str))));
+        }
+        let earlier = self.since.map(|since| since.by_source(Part::Host)).unwrap_or_default();
+        if captured.len() > 1 || self.compares_as_given && earlier.len() > 1 {
+            cluster.absent_hosts = earlier
+                .keys()
+                .filter(|host| self.wants(host) && !captured.contains_key(*host))
+                .map(|host| (*host).to_owned())
+                .collect();
+        }
+        let Some((oldest, newest)) = cluster.hosts.iter().minmax_by_key(|host| host.time).into_option() else { return };
+        let spread = newest.time.duration_since(oldest.time).unsigned_abs();
+        cluster.clock_note = (spread > USUAL_SPREAD).then(|| {
+            format!(
+                "the capture of {} is {} older than that of {}: it is stale, or their clocks differ",
+                oldest.name,
+                words::span(spread),
+                newest.name
+            )
         });
     }
-    Ok(pairs)
 }
 
 impl Pair<'_> {
-    fn decode(&self, previous: Option<&Capture>) -> Result<Cluster, FileError> {
+    fn decode(&self, selection: &Selection) -> Result<Cluster, FileError> {
         let (now, earlier) = (self.now.load()?, self.earlier.map(Entry::load).transpose()?);
         let snapshot = now.capture().and_then(|capture| Snapshot::last(capture));
-        let since = earlier.as_ref().and_then(Content::capture).map(|capture| &**capture).or(previous);
-        let baseline =
-            now.capture().map_or_else(|| since.and_then(Snapshot::last), |capture| Snapshot::baseline(capture, since));
+        let since = earlier.as_ref().and_then(Content::capture).map(|capture| &**capture).or(selection.previous);
+        let own = now.capture().filter(|_| !selection.compares_as_given);
+        let baseline = own.map_or_else(|| since.and_then(Snapshot::last), |capture| Snapshot::baseline(capture, since));
         let listed = |content: &Content, entry: &Entry| match content {
             Content::Topology(topology) => Some(Fabric::of_topology(topology, &entry.path)),
             Content::Capture(_) => None,

@@ -70,6 +70,9 @@ pub struct Finding {
     /// Other causes that this one explains, as a dead switch does its cables.
     #[serde(skip)]
     pub(crate) covers: Vec<String>,
+    /// Cables that suffer from it, as the victims of congestion do.
+    #[serde(skip)]
+    pub(crate) touches: Vec<String>,
 }
 
 impl Finding {
@@ -89,6 +92,7 @@ impl Finding {
             action: rule.action().to_owned(),
             cause: None,
             covers: Vec::new(),
+            touches: Vec::new(),
         }
     }
 
@@ -113,6 +117,11 @@ impl Finding {
         Self { covers: causes.into_iter().filter(|cause| Some(cause) != self.cause.as_ref()).collect(), ..self }
     }
 
+    /// Whether it is grounds for draining the node.
+    pub(crate) fn drains(&self) -> bool {
+        (self.severity, self.scope) == (Severity::Critical, Scope::Host)
+    }
+
     pub(crate) fn is_problem(&self) -> bool {
         self.severity > Severity::Info
     }
@@ -127,6 +136,8 @@ impl Finding {
         if lesser.rule != self.rule {
             self.evidence.push(format!("also: {}", lesser.summary));
         }
+        self.covers.extend(lesser.covers);
+        self.touches.extend(lesser.touches);
         for line in lesser.evidence {
             if !self.evidence.contains(&line) {
                 self.evidence.push(line);

@@ -1,19 +1,28 @@
 //! The rules: a model and a site's settings in, findings out.
 
+mod differences;
 mod fabric;
 mod finding;
 mod history;
 mod host;
 mod link;
+mod odd_one_out;
 mod report;
+mod why;
 
+pub(crate) use differences::{Difference, differences};
 pub use finding::{Finding, Scope, Severity, Subject};
 pub(crate) use history::History;
 pub(crate) use host::expectations;
 pub use report::{Diagnosis, NotChecked, Verdict};
+pub(crate) use why::{Inquiry, why};
 
 use self::report::Report;
-use crate::{input::Settings, model::Cluster, types::words};
+use crate::{
+    input::Settings,
+    model::Cluster,
+    types::{hostlist, words},
+};
 
 /// `history` is what earlier runs on the same host remembered. It is brought up to date.
 pub(crate) fn diagnose(cluster: &Cluster, settings: &Settings, mut history: Option<&mut History>) -> Diagnosis {
@@ -42,12 +51,20 @@ pub(crate) fn diagnose(cluster: &Cluster, settings: &Settings, mut history: Opti
             &mut report,
         );
     }
+    odd_one_out::check(&cluster.hosts, settings, &mut report);
     if let Some(history) = history {
         history.recall_findings(&mut report.findings, now);
     }
     for gap in &cluster.gaps {
         report.incomplete("input", gap.clone());
     }
+    let absent = (!cluster.absent_hosts.is_empty()).then(|| {
+        format!(
+            "there is only an earlier capture of {}",
+            hostlist::fold(cluster.absent_hosts.iter().map(String::as_str))
+        )
+    });
+    absent.into_iter().chain(cluster.clock_note.clone()).for_each(|note| report.note(note));
     report.finish(extent(cluster), cluster.window())
 }
 

@@ -61,6 +61,7 @@ pub(super) struct Report {
     /// For each reason, the places that it applies to.
     skipped: BTreeMap<(Rule, String), Vec<String>>,
     gaps: Vec<NotChecked>,
+    notes: Vec<NotChecked>,
 }
 
 impl Report {
@@ -76,6 +77,11 @@ impl Report {
     /// Something that should have answered did not, so the verdict cannot be ok.
     pub fn incomplete(&mut self, rule: impl ToString, reason: String) {
         self.gaps.push(NotChecked { rule: rule.to_string(), reason });
+    }
+
+    /// Something about the inputs that limits the answer, and may well be meant.
+    pub fn note(&mut self, reason: String) {
+        self.notes.push(NotChecked { rule: "input".into(), reason });
     }
 
     pub fn finish(self, extent: String, window: Option<Duration>) -> Diagnosis {
@@ -104,7 +110,7 @@ impl Report {
                 reason: if places.is_empty() { reason } else { format!("{reason}: {places}") },
             }
         });
-        let not_checked = self.gaps.into_iter().chain(skipped).collect();
+        let not_checked = self.gaps.into_iter().chain(self.notes).chain(skipped).collect();
         Diagnosis {
             verdict,
             summary,

@@ -137,10 +137,6 @@ impl Library {
         sources.values_mut().for_each(|entries| entries.sort_by_key(|entry| entry.summary.time));
         sources
     }
-
-    pub fn newest_before<'a>(entries: &[&'a Entry], limit: Timestamp) -> Option<&'a Entry> {
-        entries.iter().rfind(|entry| !entry.is_dated() || entry.summary.time < limit).copied()
-    }
 }
 
 fn files_in(folder: &Path) -> Result<Vec<PathBuf>, FileError> {

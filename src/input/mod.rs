@@ -1,5 +1,6 @@
 //! Parsers of what users bring.
 
+mod job_log;
 mod library;
 mod names;
 mod settings;
@@ -7,6 +8,7 @@ mod text;
 mod thresholds;
 mod topology;
 
+pub(crate) use job_log::{Failure, JobLog, LOCAL_PROTECTION, Mention, RECEIVER_NOT_READY, RETRIES_EXCEEDED};
 pub(crate) use library::{Content, Entry, Library};
 pub(crate) use names::NameMap;
 pub(crate) use settings::{ExpectedAdapter, ExpectedPort, Settings, Thresholds};

@@ -15,6 +15,8 @@ const LIMIT_MIB: u64 = 1;
 pub(crate) struct Settings {
     /// Adapters and ports, as in `mlx5_3` or `mlx5_*/2`.
     pub ignore: Vec<String>,
+    /// Packets may take any shortest path, and not only the one in the forwarding tables.
+    pub adaptive_routing: bool,
     pub thresholds: Thresholds,
     #[serde(rename = "adapter", skip_serializing_if = "Vec::is_empty")]
     pub adapters: Vec<ExpectedAdapter>,
@@ -42,6 +44,8 @@ pub(crate) struct Thresholds {
     #[serde(deserialize_with = "share")]
     pub pause_share: f64,
     #[serde(deserialize_with = "share")]
+    pub stalled_share: f64,
+    #[serde(deserialize_with = "share")]
     pub cpu_link_load: f64,
     #[serde(deserialize_with = "share")]
     pub cpu_link_retry_share: f64,
@@ -64,6 +68,7 @@ impl Default for Thresholds {
             ack_timeouts_per_second: 1,
             resent_share: 0.01,
             pause_share: 0.1,
+            stalled_share: 0.05,
             cpu_link_load: 0.9,
             cpu_link_retry_share: 1e-4,
             module_warning_celsius: 65,

@@ -45,6 +45,9 @@ pub(crate) struct Cluster {
     pub fabric: Option<Fabric>,
     /// Inputs that were skipped. With any of these, an answer is incomplete.
     pub gaps: Vec<String>,
+    /// Hosts that have an earlier capture and no later one.
+    pub absent_hosts: Vec<String>,
+    pub clock_note: Option<String>,
 }
 
 impl Cluster {

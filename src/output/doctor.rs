@@ -25,6 +25,12 @@ pub fn write(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
     write_not_checked(out, &diagnosis.not_checked)
 }
 
+/// Slurm shows a reason in quotes, so it has none of its own.
+pub fn write_drain_reason(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
+    let first = diagnosis.findings.iter().find(|finding| finding.drains());
+    first.map_or(Ok(()), |finding| writeln!(out, "{:.200}", clean(&finding.summary).replace('"', "'")))
+}
+
 /// `mark` stands in the margin.
 pub fn write_finding(out: &mut dyn Write, mark: &str, finding: &Finding) -> io::Result<()> {
     let style = match finding.severity {
@@ -48,7 +54,7 @@ pub fn write_finding(out: &mut dyn Write, mark: &str, finding: &Finding) -> io::
     paragraph(out, INDENT, &finding.action)
 }
 
-pub fn write_not_checked(out: &mut dyn Write, skipped: &[NotChecked]) -> io::Result<()> {
+fn write_not_checked(out: &mut dyn Write, skipped: &[NotChecked]) -> io::Result<()> {
     if !skipped.is_empty() {
         writeln!(out, "\nNot checked:")?;
     }

@@ -3,12 +3,15 @@
 pub(crate) mod counters;
 pub(crate) mod cpu_links;
 pub(crate) mod csv;
+pub(crate) mod diff;
 pub(crate) mod doctor;
 pub(crate) mod explain;
 pub(crate) mod fabric;
 pub(crate) mod json;
 pub(crate) mod metrics;
 pub(crate) mod qps;
+pub(crate) mod report;
 pub(crate) mod status;
 pub(crate) mod text;
 pub(crate) mod top;
+pub(crate) mod why;

@@ -1,5 +1,6 @@
 //! The small values that every layer shares.
 
+pub(crate) mod hostlist;
 mod ids;
 mod link;
 mod reading;

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod captures;
+mod cluster;
 #[path = "../common/mod.rs"]
 mod common;
 mod counters;

@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod fabric;
+mod jobs;
 mod kernel;
 mod monitoring;
 mod perf;

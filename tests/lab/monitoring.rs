@@ -9,7 +9,9 @@ fn prometheus_scrapes_the_fabric_and_a_planted_fault_fires_the_shipped_alert() {
     for name in ["healthy", "alert", "unit-tests", "no-manager", "shutdown", "with-certificate"] {
         assert_eq!(lab.kept(name).code, 0, "{name}: {:?}\n{}", lab.kept(name), lab.read("fabric.log"));
     }
-    assert!(lab.kept("false-alarm").code != 0 && lab.kept("without-certificate").code != 0);
+    for name in ["false-alarm", "without-certificate"] {
+        assert_ne!(lab.kept(name).code, 0, "{name}: {:?}", lab.kept(name));
+    }
     assert!(lab.read("queries").lines().count() > 10);
     assert_eq!([lab.read("empty-queries"), lab.read("lint")], ["", ""]);
 }

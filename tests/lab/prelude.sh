@@ -10,7 +10,7 @@ keep() {
 }
 
 eventually() {
-  for _ in $(seq 300); do
+  for _ in $(seq 150); do
     "$@" >/dev/null 2>&1 && return
     sleep 0.2
   done

@@ -21,6 +21,10 @@ fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
 }
 
 pub(super) fn acceptor(chain: &Path, key: &Path, client_authorities: Option<&Path>) -> Result<TlsAcceptor> {
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but unlike aws-lc it cross-compiles for old glibc"
+    )]
     let provider = Arc::new(ring::default_provider());
     let versions = ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
     let builder = match client_authorities {

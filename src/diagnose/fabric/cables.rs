@@ -45,7 +45,7 @@ pub(super) fn check(it: &Examined, history: &mut History, report: &mut Report) {
     }
 }
 
-pub(in crate::diagnose) fn degraded(it: &Examined, link: Link, earlier: Option<Rate>) -> Option<Finding> {
+fn degraded(it: &Examined, link: Link, earlier: Option<Rate>) -> Option<Finding> {
     let rate = it.fabric.rate(link)?;
     let is_below = |best: Rate| rate.nominal_gbps() < best.nominal_gbps() || rate.data_gbps() < best.data_gbps();
     let against = |best: Rate| match (rate.width == best.width, rate.speed == best.speed) {

@@ -35,7 +35,7 @@ pub(super) fn check(it: &Examined, report: &mut Report) {
         let shore =
             links().filter(|Link(ends)| ends.iter().any(|end| changes.now_at[end.node].is_some())).collect_vec();
         if !shore.is_empty() && shore.iter().all(|link| down.contains(link)) {
-            report.add(missing_nodes(&was, &island, &shore).covering(links().map(|link| was.cable(link).key)));
+            report.add(missing_nodes(&was, now, &island, &shore).covering(links().map(|link| was.cable(link).key)));
         }
     }
     let between_survivors = changes
@@ -86,7 +86,7 @@ fn islands(before: &Fabric, changes: &Changes) -> Vec<Vec<usize>> {
 }
 
 /// `shore` holds the links from the island to what is left.
-fn missing_nodes(was: &Examined, island: &[usize], shore: &[Link]) -> Finding {
+fn missing_nodes(was: &Examined, now: &Fabric, island: &[usize], shore: &[Link]) -> Finding {
     let before = was.fabric;
     let (switches, others): (Vec<usize>, Vec<usize>) = island
         .iter()
@@ -94,6 +94,12 @@ fn missing_nodes(was: &Examined, island: &[usize], shore: &[Link]) -> Finding {
         .partition(|node| before.nodes[**node].is_switch());
     if let ([], [link]) = (&switches[..], shore) {
         let cable = was.cable(*link);
+        let host = others.first().and_then(|node| before.nodes[*node].host_name());
+        if now.nodes.iter().any(|node| host.is_some() && node.host_name() == host) {
+            return cable
+                .finding(Rule::LinkMissing, Critical, "is down")
+                .evidence(["it was up in the earlier reading, and the host's other adapters still are".into()]);
+        }
         let finding = cable.finding(Rule::NodeMissing, Critical, "is down, and the adapter is gone from the fabric");
         return finding
             .evidence(["it was there in the earlier reading".into()])

@@ -1,6 +1,7 @@
 //! The rules for a fabric.
 
 mod cables;
+mod congestion;
 mod losses;
 mod subnet;
 
@@ -32,6 +33,7 @@ pub(super) fn check(
     report.findings.extend(examined.silent_agents());
     subnet::check(&examined, report);
     cables::check(&examined, history, report);
+    congestion::check(&examined, report);
     losses::check(&examined, report);
 }
 

@@ -110,9 +110,7 @@ fn duplicate_lids(it: &Examined, duplicates: &[usize], report: &mut Report) {
         .fabric
         .ports()
         .filter(|(id, port)| port.state.is_none_or(PortState::is_active) && !duplicates.contains(&id.node));
-    let lids = in_use
-        .filter_map(|(id, port)| Some((port.lid?.0, port.lmc, id)))
-        .flat_map(|(base, lmc, id)| (0..1 << lmc).map(move |offset| (base + offset, id)));
+    let lids = in_use.flat_map(|(id, port)| port.lids().map(move |lid| (lid, id)));
     let shared = lids
         .into_group_map()
         .into_iter()

@@ -44,7 +44,7 @@ pub(crate) type Match = (usize, Option<u8>);
 impl Fabric {
     /// Every node that fits, by the closest kind of fit that finds any.
     pub fn matches(&self, selector: &Selector) -> Vec<Match> {
-        let exact = self.matches_whole(selector);
+        let exact = self.matches_exactly(selector);
         let with_port = || {
             let (node, port) = selector.text.rsplit_once('/')?;
             let port = port.parse().ok()?;
@@ -65,7 +65,7 @@ impl Fabric {
     }
 
     /// Without taking part of a name for the whole.
-    pub fn matches_whole(&self, selector: &Selector) -> Vec<Match> {
+    pub fn matches_exactly(&self, selector: &Selector) -> Vec<Match> {
         let (text, lid, guid) = (selector.text.as_str(), selector.lid(), selector.guid());
         let owns = |base: Lid, lmc: u8| {
             lid.is_some_and(|lid| lid.0.checked_sub(base.0).is_some_and(|offset| offset >> lmc == 0))

@@ -15,7 +15,7 @@ use jiff::Timestamp;
 pub(crate) use self::{
     changes::Changes,
     counters::{FabricCounter, PortCounters},
-    lookup::Selector,
+    lookup::{Selector, is_same_host},
     routes::Path,
 };
 use crate::{
@@ -144,6 +144,14 @@ impl Node {
     pub fn host_name(&self) -> Option<&str> {
         let is_factory = ["Mellanox", "ConnectX", "localhost", "QLogic"].iter().any(|word| self.name.contains(word));
         self.name.split_whitespace().next().filter(|_| self.kind == NodeKind::Adapter && !is_factory)
+    }
+}
+
+impl FabricPort {
+    /// It owns 2 to the power of its LMC.
+    pub fn lids(&self) -> impl Iterator<Item = Lid> + use<> {
+        let count = 1 << self.lmc;
+        self.lid.into_iter().flat_map(move |base| (0..count).map(move |offset| Lid(base.0 + offset)))
     }
 }
 

@@ -1,6 +1,10 @@
 //! The way that packets take.
 
-use super::{Fabric, Node, PortId};
+use std::collections::VecDeque;
+
+use itertools::Itertools;
+
+use super::{Fabric, Link, Node, PortId};
 use crate::{
     mad::{MAX_HOPS, subnet::LIDS_PER_BLOCK},
     types::Lid,
@@ -25,6 +29,57 @@ impl Node {
 impl Fabric {
     pub fn has_routes(&self) -> bool {
         self.nodes.iter().any(|node| !node.forwarding.is_empty())
+    }
+
+    /// The ports by which traffic that leaves by `id` goes on from the next switch. Without tables, any of them.
+    pub fn onward_ports(&self, id: PortId) -> Vec<PortId> {
+        let Some(entry) = self.port(id).peer.filter(|peer| self.nodes[peer.node].is_switch()) else {
+            return Vec::new();
+        };
+        let (own, next) = (&self.nodes[id.node].forwarding, &self.nodes[entry.node].forwarding);
+        let mut is_used = [own.is_empty() || next.is_empty(); 256];
+        for (own, next) in own.iter().filter_map(|(block, own)| Some((own, next.get(block)?))) {
+            own.bytes()
+                .iter()
+                .zip(next.bytes())
+                .filter(|(exit, _)| **exit == id.number)
+                .for_each(|(_, onward)| is_used[usize::from(*onward)] = true);
+        }
+        self.ports_of(entry.node)
+            .map(|(onward, _)| onward)
+            .filter(|onward| *onward != entry && is_used[usize::from(onward.number)])
+            .collect()
+    }
+
+    /// The links between switches that lie on any shortest path between two ports.
+    pub fn shortest_paths(&self, from: PortId, to: PortId) -> Vec<Link> {
+        let Some((first, last)) = self.port(from).peer.zip(self.port(to).peer) else { return Vec::new() };
+        let next_switches = |node| {
+            self.ports_of(node)
+                .filter_map(|(id, port)| Some((id, port.peer.filter(|peer| self.nodes[peer.node].is_switch())?)))
+        };
+        let mut distances = vec![usize::MAX; self.nodes.len()];
+        distances[first.node] = 0;
+        let mut queue = VecDeque::from([first.node]);
+        while let Some(node) = queue.pop_front().filter(|_| distances[last.node] == usize::MAX) {
+            for (_, peer) in next_switches(node) {
+                if distances[peer.node] == usize::MAX {
+                    distances[peer.node] = distances[node] + 1;
+                    queue.push_back(peer.node);
+                }
+            }
+        }
+        let (mut links, mut tier) = (Vec::new(), vec![last.node]);
+        while !tier.is_empty() {
+            let steps: Vec<_> = tier
+                .drain(..)
+                .flat_map(next_switches)
+                .filter(|(id, peer)| distances[peer.node].checked_add(1) == Some(distances[id.node]))
+                .collect();
+            links.extend(steps.iter().map(|(id, peer)| Link::between(*id, *peer)));
+            tier.extend(steps.iter().map(|(_, peer)| peer.node).sorted().dedup());
+        }
+        links
     }
 
     /// Follows the forwarding tables from `from` to `to`, one of whose LIDs is `lid`.

@@ -11,7 +11,10 @@ mod processes;
 mod queue_pairs;
 mod verbs;
 
-use std::time::Duration;
+use std::{
+    net::{IpAddr, Ipv6Addr},
+    time::Duration,
+};
 
 use itertools::{Either, Itertools};
 use jiff::Timestamp;
@@ -49,6 +52,9 @@ pub(crate) struct Host {
     pub cpu_links: CpuLinks,
     pub numa_nodes: Vec<NumaNode>,
     pub is_virtual_machine: bool,
+    /// Its IP addresses on any network, which is how job logs name peers.
+    pub addresses: Vec<IpAddr>,
+    pub has_rebooted: bool,
     default_route_netdevs: Vec<String>,
     /// The earlier reading, without its counters.
     pub earlier: Option<Box<Host>>,
@@ -63,6 +69,7 @@ impl Host {
         else {
             return Some(host);
         };
+        host.has_rebooted = !now.same_boot(earlier);
         host.window = now.since(earlier).filter(|_| now.same_boot(earlier));
         for adapter in &mut host.adapters {
             if let Some(old) = before.adapters.iter_mut().find(|old| old.is_same_as(adapter)) {
@@ -100,6 +107,8 @@ impl Host {
             is_virtual_machine: is_virtual_machine(&files),
             default_route_netdevs: default_route_netdevs(&files),
             adapters,
+            addresses: addresses(&files),
+            has_rebooted: false,
             earlier: None,
             window: None,
         })
@@ -195,4 +204,17 @@ fn default_route_netdevs(files: &Dir) -> Vec<String> {
         _ => None,
     };
     routes.lines().filter_map(default).collect()
+}
+
+fn addresses(files: &Dir) -> Vec<IpAddr> {
+    let [four, six] = ["proc/net/fib_trie", "proc/net/if_inet6"].map(|file| files.text(file).unwrap_or_default());
+    let six = six
+        .lines()
+        .filter_map(|line| Some(IpAddr::from(Ipv6Addr::from_bits(u128::from_str_radix(line.get(..32)?, 16).ok()?))));
+    four.lines()
+        .filter_map(|line| line.parse().ok())
+        .chain(six)
+        .filter(|address| !address.is_loopback())
+        .unique()
+        .collect()
 }

@@ -18,6 +18,7 @@ use std::{
     time::Duration,
 };
 
+use itertools::Itertools;
 use wildmatch::WildMatch;
 
 use self::lane::{Lane, Memory, Place, lock};
@@ -174,6 +175,9 @@ fn read_host_files(lane: &Lane, pass: &Arc<Pass>) {
             });
         }
     }
+    if pass.sources.contains(Sources::HEALTH | Sources::DETAILS) {
+        read_addresses(lane, pass);
+    }
     if pass.sources.contains(Sources::HEALTH) {
         lane.queue(pass.place("sys/bus/pci/devices"), pci::scan);
         lane.queue(pass.place("proc/net/route"), |lane, place| {
@@ -232,4 +236,19 @@ fn read_numa_nodes(lane: &Lane, pass: &Pass) {
         lane.put(nodes.join(node).join("present").key, Raw::Text("1".into()));
         read_cpu_list(lane, pass, nodes.join(node).join("cpulist"), 1);
     }
+}
+
+/// Of the IPv4 routing table, only the host's own addresses are kept.
+fn read_addresses(lane: &Lane, pass: &Pass) {
+    lane.queue(pass.place("proc/net/if_inet6"), |lane, place| {
+        lane.put(&place.key, sysfs::contents(&place.path, 1 << 16).into())
+    });
+    lane.queue(pass.place("proc/net/fib_trie"), |lane, place| {
+        let own = |table: Vec<u8>| {
+            let table = String::from_utf8_lossy(&table);
+            let local = table.lines().tuple_windows().filter(|(_, next)| next.contains("/32 host LOCAL"));
+            local.filter_map(|(line, _)| line.split_whitespace().last()).unique().join("\n").into_bytes()
+        };
+        lane.put(&place.key, sysfs::contents(&place.path, 1 << 22).map(own).into());
+    });
 }

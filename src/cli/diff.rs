@@ -1,0 +1,40 @@
+//! `diff`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use super::{
+    Console, Exit, LISTED, console,
+    flags::Shared,
+    observer::{Observer, Plan},
+};
+use crate::{diagnose::differences, model::Fabric, output::diff::DifferenceList, probe::Sources};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The earlier or good state: a capture, a folder of captures, or an ibnetdiscover file
+    #[arg(value_name = "A")]
+    earlier: PathBuf,
+    /// The state to hold against it
+    #[arg(value_name = "B")]
+    later: PathBuf,
+}
+
+pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result<Exit> {
+    let shared = Shared { from: vec![args.later.clone()], since: Some(args.earlier.clone()), ..shared.clone() };
+    let cluster = Observer::new(
+        &shared,
+        Plan { host: Some(Sources::all()), welcomes_fabric: true, compares_as_given: true, ..Plan::default() },
+    )?
+    .next(None)?;
+    let fabrics = cluster.fabric.iter().filter_map(|fabric| Some([fabric, fabric.earlier.as_deref()?])).flatten();
+    let has_common = fabrics.clone().next().is_some() || cluster.hosts.iter().any(|host| host.earlier.is_some());
+    ensure!(has_common, "{} and {} have no host or fabric in common", args.earlier.display(), args.later.display());
+    let gaps: Vec<String> =
+        cluster.gaps_with(|host| host.gaps(|_, _| true)).into_iter().chain(fabrics.flat_map(Fabric::gaps)).collect();
+    let list = DifferenceList { changes: differences(&cluster), complete: gaps.is_empty() };
+    console.answer(&list, |out| list.write(out))?;
+    let exit = console::finish(&gaps);
+    Ok(if list.changes.is_empty() { exit } else { LISTED })
+}

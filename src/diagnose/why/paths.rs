@@ -1,0 +1,85 @@
+//! The cables that a failing pair depends on.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+
+use super::ends::{Party, Rail};
+use crate::{
+    diagnose::fabric::Examined,
+    model::{Fabric, Link, PortId},
+};
+
+/// Against 1 for a link on the route in the tables.
+const OTHER_PATH_WEIGHT: f64 = 0.3;
+
+#[derive(Default)]
+pub(super) struct Cables {
+    /// By the key that findings about a cable have as their cause.
+    pub weights: HashMap<String, f64>,
+    /// Those on other shortest paths.
+    pub detours: Vec<String>,
+    /// The route's links in the later reading.
+    pub links: Vec<Link>,
+}
+
+/// Jobs pair adapters of the same name. Without names to go by, any may talk to any.
+pub(super) fn rail_pairs<'a, 'b>(one: &'b Party<'a>, other: &'b Party<'a>) -> Vec<(&'b Rail<'a>, &'b Rail<'a>)> {
+    let all = itertools::iproduct!(&one.rails, &other.rails).collect_vec();
+    let matched = all.iter().copied().filter(|(one, other)| one.name == other.name).collect_vec();
+    if matched.is_empty() { all } else { matched }
+}
+
+impl Cables {
+    /// A dead link has been routed around by now, so the earlier routes count as much as the later.
+    pub fn between(one: &Party, other: &Party, now: Option<Examined>, is_adaptive: bool) -> Self {
+        let mut cables = Self::default();
+        let pairs = rail_pairs(one, other);
+        let ends = if pairs.is_empty() {
+            one.rails.iter().chain(&other.rails).collect_vec()
+        } else {
+            pairs.iter().flat_map(|(one, other)| [*one, *other]).collect()
+        };
+        for (host, adapter, port) in ends.iter().filter_map(|rail| rail.on_host) {
+            cables.add(host.cable_key(adapter, port.number), 1.0);
+        }
+        let before = now.and_then(|now| Some(Examined { fabric: now.fabric.earlier.as_deref()?, ..now }));
+        for (view, is_now) in
+            [(now, true), (before, false)].into_iter().filter_map(|(view, is_now)| Some((view?, is_now)))
+        {
+            let (fabric, port) = (view.fabric, |rail: &Rail| if is_now { rail.now } else { rail.before });
+            let mut route = ends.iter().filter_map(|rail| fabric.link_at(port(rail)?)).collect_vec();
+            for (from, to) in pairs.iter().filter_map(|(one, other)| port(one).zip(port(other))) {
+                route.extend(both_ways(fabric, from, to));
+                for key in fabric.shortest_paths(from, to).into_iter().map(|link| view.cable(link).key) {
+                    // Without any tables, one shortest path is as likely as another.
+                    if is_adaptive
+                        || !now.is_some_and(|now| now.fabric.has_routes())
+                            && !before.is_some_and(|before| before.fabric.has_routes())
+                    {
+                        cables.add(key, OTHER_PATH_WEIGHT);
+                    } else {
+                        cables.detours.push(key);
+                    }
+                }
+            }
+            route.iter().for_each(|link| cables.add(view.cable(*link).key, 1.0));
+            if is_now {
+                cables.links = route;
+            }
+        }
+        cables
+    }
+
+    fn add(&mut self, key: String, weight: f64) {
+        let known = self.weights.entry(key).or_default();
+        *known = known.max(weight);
+    }
+}
+
+/// To each of a port's LIDs, since each has its own route.
+fn both_ways(fabric: &Fabric, one: PortId, other: PortId) -> Vec<Link> {
+    let way =
+        |(from, to): (PortId, PortId)| fabric.port(to).lids().flat_map(move |lid| fabric.trace(from, to, lid).hops);
+    [(one, other), (other, one)].into_iter().flat_map(way).map(|(out, into)| Link::between(out, into)).collect()
+}

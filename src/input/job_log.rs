@@ -1,0 +1,300 @@
+//! The RDMA errors in a job's output, from NCCL, UCX and Open MPI. It is streamed, so it can be of any size.
+
+use std::{
+    collections::{HashMap, HashSet},
+    io::{self, BufRead, BufReader, Read},
+    net::IpAddr,
+    path::Path,
+    sync::LazyLock,
+};
+
+use flate2::read::MultiGzDecoder;
+use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
+use regex::Regex;
+
+use super::{text, topology::pattern};
+use crate::{
+    capture::{FileError, open},
+    types::{Lid, parse_number},
+};
+
+pub const RETRIES_EXCEEDED: u32 = 12;
+pub const RECEIVER_NOT_READY: u32 = 13;
+pub const LOCAL_PROTECTION: u32 = 4;
+const FLUSHED: u32 = 5;
+
+const DEMO: &[u8] = include_bytes!("../../demo/job.log");
+/// A longer line is read in pieces.
+const MAX_LINE_BYTES: u64 = 1 << 16;
+/// Error lines after these many are only counted.
+const MAX_ERRORS_READ: u64 = 100_000;
+const MAX_FAILURES: usize = 4096;
+const MAX_ADDRESSES: usize = 1 << 17;
+
+/// What a line says of one end of a connection.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Mention {
+    pub host: Option<String>,
+    pub adapter: Option<String>,
+    /// That of the set-up socket, which is often on another network.
+    pub address: Option<IpAddr>,
+    pub gid: Option<IpAddr>,
+    pub lid: Option<Lid>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Failure {
+    /// The completion status, or `None` where the user and not a log names the pair.
+    pub status: Option<u32>,
+    pub local: Mention,
+    pub peer: Mention,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct JobLog {
+    /// Each once, with the line where it first stands. Flushes only follow a failure, and are left out.
+    pub failures: Vec<(u64, Failure)>,
+    pub errors: u64,
+    pub flushes: u64,
+    /// Of the first failure, or else of the log's last change.
+    pub time: Option<Timestamp>,
+    /// The addresses that hosts announce at start-up.
+    pub hosts: HashMap<IpAddr, String>,
+}
+
+static NOTABLE: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
+    let marks = "Got completion|etry count exceeded|etry counter exceeded|handle_wc\\] from|Local device:|Bootstrap ?: Using| OOB ";
+    regex::bytes::Regex::new(marks).expect("the pattern is valid")
+});
+pattern!(COLOUR = r"\x1b\[[0-9;]*[a-z]");
+pattern!(FLUSH = r"(error |status=|_ERR\(|status number )5[,) ]");
+pattern!(NCCL_HOST = r"([a-z0-9][a-z0-9_.-]*):[0-9]+:[0-9]+ \[[0-9-]+\]");
+pattern!(NCCL_STATUS = r"with (?:error |status=(?:[a-z_]+\()?)([0-9]+)");
+pattern!(NCCL_ADDRESS = r"(?:Using |OOB )(?:\[[0-9]+\])?[^: ]+:([0-9a-f.:]+)(?:%[^< ]+)?<");
+pattern!(UCX_HOST = r"([a-z][a-z0-9_.-]*):[0-9]+ *:[0-9a-z]+(?:: *[0-9]+)?\]");
+pattern!(UCX_ADAPTER = r" on ([a-z0-9_]+):[0-9]+");
+pattern!(UCX_LID = r"(?:rlid |dlid=)([0-9]+)");
+pattern!(UCX_GID = r"(?:rgid |dgid=)([0-9a-f.:]+)");
+pattern!(OPEN_MPI = r"\] from (\S+)(?: to: (\S+))?(?:.*status number ([0-9]+))?");
+pattern!(TIME = r"\[([0-9]{10})\.[0-9]+\]|([0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}:[0-9]{2})");
+
+fn group<'a>(pattern: &Regex, line: &'a str) -> Option<&'a str> {
+    Some(pattern.captures(line)?.get(1)?.as_str())
+}
+
+fn word_after<'a>(line: &'a str, label: &str) -> Option<&'a str> {
+    line.split_once(label)?.1.split_whitespace().next()
+}
+
+fn address(text: &str) -> Option<IpAddr> {
+    text.split(['%', '<', ','])
+        .next()?
+        .parse::<IpAddr>()
+        .ok()
+        .map(|address| address.to_canonical())
+        .filter(|address| !address.is_unspecified())
+}
+
+impl JobLog {
+    /// `-` is standard input, and `demo` the built-in example.
+    pub fn load(path: &Path) -> Result<Self, FileError> {
+        let (bytes, changed): (Box<dyn Read>, _) = match path.to_str() {
+            Some("-") => (Box::new(io::stdin()), None),
+            Some("demo") => (Box::new(DEMO), None),
+            _ if path.extension().is_some_and(|ending| ending == "gz") => {
+                (Box::new(MultiGzDecoder::new(open(path)?)), None)
+            }
+            _ => (Box::new(open(path)?), path.metadata().and_then(|file| file.modified()).ok()),
+        };
+        let log = Self::read(bytes).map_err(|error| FileError::new(path, error))?;
+        Ok(Self { time: log.time.or(changed.and_then(|time| time.try_into().ok())), ..log })
+    }
+
+    pub fn read(bytes: impl Read) -> io::Result<Self> {
+        let mut reader = BufReader::with_capacity(1 << 20, text::decoded(bytes));
+        let (mut parser, mut line, mut number) = (Parser::default(), Vec::new(), 1);
+        while reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
+            if parser.awaits_peer() && line.windows(4).any(|word| word == b" QP ") || NOTABLE.is_match(&line) {
+                parser.read_line(&COLOUR.replace_all(&String::from_utf8_lossy(&line), ""), number);
+            }
+            number += u64::from(line.ends_with(b"\n"));
+            parser.flush_before(number.saturating_sub(MAX_LINES_APART));
+            line.clear();
+        }
+        parser.flush_before(u64::MAX);
+        parser.log.failures.sort_by_key(|(line, _)| *line);
+        Ok(parser.log)
+    }
+}
+
+/// How far apart the lines of one error may stand, with other ranks' output between.
+const MAX_LINES_APART: u64 = 64;
+
+#[derive(Default)]
+struct Parser {
+    log: JobLog,
+    seen: HashSet<Failure>,
+    /// Failures that later lines may add to, oldest first.
+    open: Vec<(u64, Failure)>,
+}
+
+impl Parser {
+    fn awaits_peer(&self) -> bool {
+        !self.open.is_empty() && self.log.errors < MAX_ERRORS_READ
+    }
+
+    fn flush_before(&mut self, line: u64) {
+        let settled = self.open.partition_point(|(since, _)| *since < line);
+        for (since, failure) in self.open.drain(..settled) {
+            if self.seen.len() < MAX_FAILURES && self.seen.insert(failure.clone()) {
+                self.log.failures.push((since, failure));
+            }
+        }
+    }
+
+    fn read_line(&mut self, line: &str, number: u64) {
+        if line.contains("NCCL INFO") && !line.contains("Got completion") {
+            let announced =
+                group(&NCCL_ADDRESS, line).and_then(address).zip(group(&NCCL_HOST, line).map(str::to_owned));
+            return self.log.hosts.extend(announced.filter(|_| self.log.hosts.len() < MAX_ADDRESSES));
+        }
+        if FLUSH.is_match(line) {
+            return self.log.flushes += 1;
+        }
+        if self.log.errors >= MAX_ERRORS_READ {
+            return self.log.errors += 1;
+        }
+        if let Some(failure) = nccl(line).or_else(|| ucx(line)).or_else(|| open_mpi(line)) {
+            if self.log.errors == 0 {
+                self.log.time = time_of(line);
+            }
+            self.log.errors += 1;
+            self.open.push((number, failure));
+        }
+        self.complete(line);
+    }
+
+    /// UCX names the peer on a second line, and Open MPI the device in a later paragraph.
+    fn complete(&mut self, line: &str) {
+        if let Some((adapter, (_, failure))) = word_after(line, "Local device:").zip(self.open.first_mut()) {
+            failure.local.adapter.get_or_insert_with(|| adapter.to_owned());
+        }
+        let Some(host) = group(&UCX_HOST, line) else { return };
+        let is_waiting =
+            |failure: &&mut Failure| failure.local.host.as_deref() == Some(host) && failure.peer == Mention::default();
+        if let Some(failure) = self.open.iter_mut().map(|(_, failure)| failure).find(is_waiting) {
+            failure.peer.gid = group(&UCX_GID, line).and_then(address);
+            failure.peer.lid = group(&UCX_LID, line).and_then(parse_number).and_then(Lid::unicast);
+        }
+    }
+}
+
+fn nccl(line: &str) -> Option<Failure> {
+    let (prefix, message) = line.split_once("Got completion")?;
+    let peer = word_after(message, "from peer ").map(|peer| peer.split('<').next().unwrap_or(peer));
+    let gid = |label| word_after(message, label).and_then(address);
+    let local = Mention {
+        host: group(&NCCL_HOST, prefix).map(str::to_owned),
+        adapter: word_after(message, " hca ").map(str::to_owned),
+        gid: gid("localGid"),
+        ..Mention::default()
+    };
+    let host = peer.filter(|peer| address(peer).is_none() && !peer.is_empty()).map(str::to_owned);
+    let peer = Mention {
+        host,
+        address: peer.and_then(address),
+        gid: gid("remoteGids").or_else(|| gid("remoteGid")),
+        ..Mention::default()
+    };
+    Some(Failure { status: Some(group(&NCCL_STATUS, message)?.parse().ok()?), local, peer })
+}
+
+fn ucx(line: &str) -> Option<Failure> {
+    let host = group(&UCX_HOST, line).filter(|_| line.contains("etry count"))?;
+    let local = Mention {
+        host: Some(host.to_owned()),
+        adapter: group(&UCX_ADAPTER, line).map(str::to_owned),
+        ..Mention::default()
+    };
+    Some(Failure {
+        status: Some(if line.contains("RNR") { RECEIVER_NOT_READY } else { RETRIES_EXCEEDED }),
+        local,
+        peer: Mention::default(),
+    })
+}
+
+fn open_mpi(line: &str) -> Option<Failure> {
+    let found = OPEN_MPI.captures(line).filter(|_| line.contains("handle_wc]"))?;
+    let host = |index| Mention { host: found.get(index).map(|name| name.as_str().to_owned()), ..Mention::default() };
+    // Its help text can come between the hosts and the status.
+    let status = found
+        .get(3)
+        .map_or(Some(RETRIES_EXCEEDED), |number| number.as_str().parse().ok())
+        .filter(|status| *status != FLUSHED)?;
+    Some(Failure { status: Some(status), local: host(1), peer: host(2) })
+}
+
+/// UCX prints seconds since 1970. A date is taken to be in this machine's time zone.
+fn time_of(line: &str) -> Option<Timestamp> {
+    let found = TIME.captures(line)?;
+    match found.get(1) {
+        Some(seconds) => Timestamp::from_second(seconds.as_str().parse().ok()?).ok(),
+        None => TimeZone::system().to_timestamp(found[2].parse::<DateTime>().ok()?).ok(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn first(text: &str) -> String {
+        let log = JobLog::read(text.as_bytes()).unwrap();
+        let Failure { status, local, peer } = &log.failures[0].1;
+        let show = |it: &Mention| {
+            [
+                it.host.clone(),
+                it.adapter.clone(),
+                it.address.map(|it| it.to_string()),
+                it.gid.map(|it| it.to_string()),
+                it.lid.map(|it| it.to_string()),
+            ]
+        };
+        format!(
+            "{} {}",
+            status.unwrap(),
+            [local, peer].map(|it| show(it).into_iter().flatten().collect::<Vec<_>>().join(" ")).join(" > ")
+        )
+    }
+
+    #[test]
+    fn every_shape_of_nccl_is_read_through_prefixes_and_colours() {
+        let (peer, gids) = ("from peer 192.0.2.9<41> with", "localGid ::ffff:10.0.0.1 remoteGids::ffff:10.0.0.2");
+        let shapes = [
+            ("NET/IB : Got completion with error 12, opcode 0, len 0, vendor err 129".to_owned(), "12 n1 > "),
+            ("NET/IB : Got completion from peer fe80::1%ib0<41> with error 12, opcode 0, len 0, vendor err 129".into(), "12 n1 > fe80::1"),
+            (format!("NET/IB : Got completion {peer} error 13, opcode 0, len 0, vendor err 135 (Send) localGid ::ffff:10.0.0.1 remoteGid ::ffff:10.0.0.2"), "13 n1 10.0.0.1 > 192.0.2.9 10.0.0.2"),
+            (format!("NET/IB: Got completion {peer} status=12 opcode=0 len=0 vendor err 129 (Recv) {gids} hca mlx5_3"), "12 n1 mlx5_3 10.0.0.1 > 192.0.2.9 10.0.0.2"),
+            ("NET/IB: Got completion from peer n2<41> with status=IBV_WC_RETRY_EXC_ERR(12) opcode=IBV_WC_SEND(0) vendor_err=129  hca mlx5_0".into(), "12 n1 mlx5_0 > n2"),
+        ];
+        let flush = format!(
+            "n9:1:2 [0] x.cc:1 NCCL WARN NET/IB: Got completion {peer} status=IBV_WC_WR_FLUSH_ERR(5) opcode=X(0)\n"
+        );
+        for ((shape, expected), prefix) in
+            itertools::iproduct!(shapes, ["", " 12: ", "[rank3]:\x1b[31m", "[default0]:[2026-01-02 03:04:05] "])
+        {
+            assert_eq!(
+                first(&format!("loss 0.5\n{flush}{prefix}n1:10:11 [0] net_ib.cc:9 NCCL WARN {shape}\x1b[0m\r\n")),
+                expected
+            );
+        }
+    }
+
+    #[test]
+    fn ucx_and_open_mpi_errors_span_lines() {
+        let ucx = "[n1:77 :0:77] ib_mlx5_log.c:177  Transport retry count exceeded on mlx5_1:1/IB (synd 0x15 vend 0x81 hw_synd 0/0)\nother\n\
+                   [n1:77 :0:77] ib_mlx5_log.c:177  DCI QP 0xd16 wqe[6]: SEND s-e [rqpn 0x17 rlid 1037] [inl len 61]\n";
+        assert_eq!(first(ucx), "12 n1 mlx5_1 > 1037");
+        let open_mpi = "[[1,1],2][btl_openib_component.c:3496:handle_wc] from n1.site to: n2 error polling LP CQ with status RETRY EXCEEDED ERROR status number 12 for wr_id 2\n  Local device: mlx4_0\n";
+        assert_eq!(first(open_mpi), "12 n1.site mlx4_0 > n2");
+    }
+}

@@ -1,0 +1,129 @@
+//! One self-contained page to attach to a ticket. maud escapes every name that goes into it.
+
+mod drawing;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::{
+    fabric::counters::{in_brief, is_error},
+    text::{cell, clean},
+};
+use crate::{
+    diagnose::{Diagnosis, Finding, Inquiry},
+    model::{Cluster, Fabric},
+    types::words,
+};
+
+/// Nothing may be fetched, whatever a name holds.
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
+/// A larger table starts closed, which spares the browser laying it out.
+const MOST_ROWS_OPEN: usize = 200;
+
+pub fn page(cluster: &Cluster, diagnosis: &Diagnosis, inquiry: Option<&Inquiry>) -> Markup {
+    let taken = cluster
+        .hosts
+        .iter()
+        .map(|host| host.time)
+        .chain(cluster.fabric.iter().filter(|fabric| fabric.local.is_some()).map(|fabric| fabric.time))
+        .max();
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                title { "rdmascope: " (diagnosis.verdict) }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body {
+                h1 { span class={ "badge " (diagnosis.verdict) } { (diagnosis.verdict) } " " (clean(&diagnosis.summary)) }
+                p.quiet { "rdmascope " (env!("CARGO_PKG_VERSION")) @if let Some(time) = taken { ", from readings of " (time.strftime("%F %T UTC")) } }
+                @if let Some(inquiry) = inquiry {
+                    h2 { "Why the job failed" }
+                    p { (clean(&inquiry.story().unwrap_or_default())) @if inquiry.suspects.is_empty() { " Here " (clean(&inquiry.summary)) "." } }
+                    @for (suspect, rank) in inquiry.suspects.iter().zip(1..) { (card(&format!("suspect {rank}"), suspect)) }
+                    @for note in &inquiry.notes { p.quiet { (clean(note)) } }
+                }
+                h2 { "Findings" }
+                @if diagnosis.findings.is_empty() { p { "None." } }
+                @for finding in &diagnosis.findings { (card(&finding.severity.to_string(), finding)) }
+                (table("Not checked", ["Rule", "Reason"], diagnosis.not_checked.iter().map(|check| [check.rule.clone(), check.reason.clone()]).collect()))
+                @if let Some(fabric) = cluster.fabric.as_ref().filter(|fabric| !fabric.nodes.is_empty()) {
+                    h2 { "Fabric" }
+                    (drawing::draw(fabric, &diagnosis.findings, inquiry.map_or(&[], |inquiry| &inquiry.route)))
+                }
+                h2 { "Tables" }
+                input #search type="search" placeholder="Search the tables" aria-label="Search the tables";
+                (host_ports(cluster))
+                @if let Some(fabric) = &cluster.fabric { (fabric_tables(fabric)) }
+                script { (PreEscaped(include_str!("page.js"))) }
+            }
+        }
+    }
+}
+
+fn card(mark: &str, finding: &Finding) -> Markup {
+    html! {
+        article class=(finding.severity) {
+            h3 { span class={ "badge " (finding.severity) } { (mark) } " " (clean(&finding.summary)) " " span.quiet { (finding.rule) } }
+            ul { @for line in finding.evidence.iter().take(12) { li { (clean(line)) } } }
+            p { (clean(&finding.action)) }
+        }
+    }
+}
+
+fn table<const N: usize>(title: &str, headings: [&str; N], rows: Vec<[String; N]>) -> Markup {
+    html! {
+        @if !rows.is_empty() {
+            details open[rows.len() <= MOST_ROWS_OPEN] {
+                summary { (title) " (" output { (words::number(rows.len())) } ")" }
+                table {
+                    thead { tr { @for heading in headings { th { (heading) } } } }
+                    tbody { @for row in &rows { tr { @for text in row { td { (clean(text)) } } } } }
+                }
+            }
+        }
+    }
+}
+
+fn host_ports(cluster: &Cluster) -> Markup {
+    let rows = cluster.hosts.iter().flat_map(|host| {
+        host.ports().map(|(adapter, port)| {
+            let state = port.state.map_or_else(|reason| format!("({reason})"), |state| state.to_string());
+            [
+                host.name.clone(),
+                format!("{}/{}", adapter.name, port.number),
+                cell(adapter.model.as_ref()),
+                cell(adapter.firmware.as_ref()),
+                state,
+                cell(port.rate_gbps),
+                cell(adapter.pci.own.current),
+            ]
+        })
+    });
+    table("Ports of hosts", ["Host", "Port", "Model", "Firmware", "State", "Gb/s", "PCIe"], rows.collect())
+}
+
+fn fabric_tables(fabric: &Fabric) -> Markup {
+    let links = fabric.links.iter().map(|&link| {
+        let ends = fabric.ends(link);
+        let errors = ends.map(|end| in_brief(&fabric.port(end).counters, is_error));
+        let [a, b] = ends.map(|end| format!("{}/{}", fabric.nodes[end.node].name, end.number));
+        let [a_errors, b_errors] = errors;
+        [a, b, cell(fabric.rate(link)), a_errors, b_errors]
+    });
+    let nodes = fabric.sorted_nodes().into_iter().map(|node| &fabric.nodes[node]).map(|node| {
+        [
+            node.name.clone(),
+            <&str>::from(node.kind).into(),
+            cell(node.guid),
+            cell(node.ports.iter().find_map(|port| port.lid)),
+            cell(node.firmware.as_ref().map(|info| &info.firmware)),
+        ]
+    });
+    html! {
+        (table("Links", ["A", "B", "Rate", "Errors at A", "Errors at B"], links.collect()))
+        (table("Nodes", ["Name", "Kind", "GUID", "LID", "Firmware"], nodes.collect()))
+    }
+}

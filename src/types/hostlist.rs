@@ -1,0 +1,101 @@
+//! Slurm's hostlists, such as `gpu[001-004,007],login1`.
+
+use itertools::Itertools;
+
+const MAX_HOSTS: usize = 1 << 17;
+const MAX_NAME_BYTES: usize = 255;
+
+pub fn expand(list: &str) -> Result<Vec<String>, String> {
+    let mut is_in_brackets = false;
+    let entries = list.split(|letter: char| {
+        is_in_brackets = letter == '[' || is_in_brackets && letter != ']';
+        !is_in_brackets && (letter == ',' || letter.is_whitespace())
+    });
+    let mut hosts = Vec::new();
+    for entry in entries.filter(|entry| !entry.is_empty()) {
+        let (mut names, mut rest) = (vec![String::new()], entry);
+        while let Some((head, (ranges, tail))) =
+            rest.split_once('[').and_then(|(head, after)| Some((head, after.split_once(']')?)))
+        {
+            let numbers = numbers(ranges, (MAX_HOSTS - hosts.len()) / names.len())?;
+            if names[0].len() + head.len() > MAX_NAME_BYTES {
+                return Err(format!("a name is longer than the limit of {MAX_NAME_BYTES} bytes"));
+            }
+            names =
+                itertools::iproduct!(&names, &numbers).map(|(name, number)| format!("{name}{head}{number}")).collect();
+            rest = tail;
+        }
+        if rest.contains(['[', ']']) || rest.len() > MAX_NAME_BYTES || hosts.len() >= MAX_HOSTS {
+            return Err(format!("{entry:.60} has an unmatched bracket, or is past the limits"));
+        }
+        hosts.extend(names.into_iter().map(|name| name + rest));
+    }
+    Ok(hosts)
+}
+
+fn numbers(ranges: &str, room: usize) -> Result<Vec<String>, String> {
+    let mut numbers = Vec::new();
+    for range in ranges.split(',').map(str::trim) {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let bounds = first
+            .parse::<u32>()
+            .ok()
+            .zip(last.parse::<u32>().ok())
+            .filter(|(low, high)| low <= high && first.len() <= 10);
+        let (low, high) = bounds.ok_or_else(|| format!("{range:.60} is no range of numbers"))?;
+        if (high - low) as usize + numbers.len() >= room {
+            return Err(format!("it names more than the limit of {MAX_HOSTS} hosts"));
+        }
+        numbers.extend((low..=high).map(|number| format!("{number:0width$}", width = first.len())));
+    }
+    Ok(numbers)
+}
+
+/// What comes before a name's last number, its digits, and what comes after.
+fn split(name: &str) -> (&str, &str, &str) {
+    let end = name.trim_end_matches(|letter: char| !letter.is_ascii_digit()).len();
+    let start = name[..end].trim_end_matches(|letter: char| letter.is_ascii_digit()).len();
+    if start == end || end - start > 9 { (name, "", "") } else { (&name[..start], &name[start..end], &name[end..]) }
+}
+
+pub fn fold<'a>(hosts: impl IntoIterator<Item = &'a str>) -> String {
+    let parts = hosts
+        .into_iter()
+        .map(split)
+        .sorted_by_key(|&(head, digits, tail)| (head, tail, digits.len(), digits))
+        .dedup()
+        .collect_vec();
+    let group = |group: &[(&str, &str, &str)]| {
+        let [(head, digits, tail), rest @ ..] = group else { return String::new() };
+        let follows = |(_, one, _): &(_, &str, _), (_, next, _): &(_, &str, _)| {
+            one.parse::<u32>().is_ok_and(|number| format!("{:0width$}", number + 1, width = one.len()) == *next)
+        };
+        let mut runs = group.chunk_by(follows).map(|run| [run[0].1, run[run.len() - 1].1].iter().dedup().join("-"));
+        if rest.is_empty() { format!("{head}{digits}{tail}") } else { format!("{head}[{}]{tail}", runs.join(",")) }
+    };
+    parts.chunk_by(|a, b| (a.0, a.2) == (b.0, b.2) && !a.1.is_empty()).map(group).join(",")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn lists_read_and_print_as_in_slurm() {
+        assert_eq!(
+            expand("n[08-10],r[1-2]c[1,3] x").unwrap(),
+            ["n08", "n09", "n10", "r1c1", "r1c3", "r2c1", "r2c3", "x"]
+        );
+        assert_eq!(fold(["gpu010", "gpu009", "gpu001", "login", "n9", "n10"]), "gpu[001,009-010],login,n[9-10]");
+        assert!(["n[1-999999999]", "n[1-999]x[1-999]", "n[2-1]", "n[1"].iter().all(|list| expand(list).is_err()));
+    }
+
+    proptest! {
+        #[test]
+        fn folding_loses_nothing(hosts in prop::collection::btree_set("[ab]{1,2}[019]{0,3}x?", 0..40)) {
+            prop_assert_eq!(std::collections::BTreeSet::from_iter(expand(&fold(hosts.iter().map(String::as_str))).unwrap()), hosts);
+        }
+    }
+}
