@@ -95,7 +95,7 @@ fn diagnose_with_state(observer: &mut Observer, path: &Path) -> Result<Diagnosis
 
 pub(super) fn demo(shared: Shared, console: &mut Console) -> Result<Exit> {
     const PREFACE: &str =
-        "This is an invented example, not this machine. The readings are made up; the rules are the real ones.";
+        "This is an invented host on a simulated fabric, not this machine. The rules are the real ones.";
     const NEXT: &str = "Every command takes --from demo. Try `rdmascope top --from demo`, and `rdmascope why demo` for the job that this broke.";
     let shared = Shared { from: vec!["demo".into()], root: None, since: None, ..shared };
     if shared.json {

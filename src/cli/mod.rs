@@ -9,6 +9,7 @@ mod doctor;
 mod explain;
 mod fabric;
 mod flags;
+mod generate;
 mod monitor;
 mod observer;
 mod qps;
@@ -86,6 +87,9 @@ enum Command {
     Settings,
     /// Run doctor on an invented example
     Demo,
+    /// Write man pages, completions, JSON schemas and the reference of rules and counters
+    #[command(hide = true)]
+    Generate(generate::Args),
 }
 
 /// Runs the command line, as the `rdmascope` binary does.
@@ -122,6 +126,7 @@ fn dispatch(Cli { command, shared }: Cli) -> Result<Exit> {
         Command::Report(args) => report::run(&args, &shared, console),
         Command::Explain(args) => explain::run(&args, console),
         Command::Settings => settings::run(&shared, console),
+        Command::Generate(args) => generate::run(&args),
         Command::Demo => doctor::demo(shared, console),
     }
 }

@@ -18,6 +18,7 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[group(id = "failure")]
 pub(super) struct Args {
     /// A job's output; - is standard input, and `demo` an invented example
     #[arg(conflicts_with = "between")]

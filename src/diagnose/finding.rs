@@ -1,5 +1,7 @@
 //! One cause, with its evidence and what to do.
 
+use std::cmp::Reverse;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -126,14 +128,18 @@ impl Finding {
         self.severity > Severity::Info
     }
 
-    /// The worst first, and among equals the rule that is nearer to a root cause.
-    pub(super) fn rank(&self) -> (std::cmp::Reverse<Severity>, Option<Rule>) {
-        (std::cmp::Reverse(self.severity), self.rule.parse().ok())
+    /// The worst first, and among equals the rule that is nearer to a root cause, and then the view with both ends.
+    pub(super) fn rank(&self) -> (Reverse<Severity>, Option<Rule>, bool) {
+        (Reverse(self.severity), self.rule.parse().ok(), self.subjects.len() < 2)
     }
 
     /// Takes in a lesser finding of the same cause.
     pub(super) fn absorb(&mut self, lesser: Self) {
-        if lesser.rule != self.rule {
+        // A symptom's own counters say enough.
+        if lesser.rule != self.rule
+            && lesser.is_problem()
+            && !matches!(lesser.rule.parse(), Ok(Rule::ReceiveErrors | Rule::Discards | Rule::Retransmissions))
+        {
             self.evidence.push(format!("also: {}", lesser.summary));
         }
         self.covers.extend(lesser.covers);

@@ -10,6 +10,8 @@ use strum::IntoEnumIterator;
 use super::text::{clean, paragraph};
 use crate::catalog::{self, Class, Concept, CounterSpec, CounterTable, Kind, Rule, Unit};
 
+const GENERATED: &str = "This page is generated from `src/catalog/`; `rdmascope explain NAME` says the same.";
+
 #[derive(Default, Serialize, JsonSchema)]
 pub struct Explanation {
     rules: Vec<RuleEntry>,
@@ -148,6 +150,29 @@ impl Explanation {
             lines.iter().try_for_each(|line| paragraph(out, "  ", line))?;
         }
         Ok(())
+    }
+
+    /// The manual's page of rules.
+    pub fn rules_page() -> String {
+        let rules =
+            Rule::iter().map(|rule| format!("\n## {rule}\n\n{}\n\nWhat to do: {}\n", rule.checks(), rule.action()));
+        format!("# Rules\n\n{GENERATED} [Settings](settings.md) change the thresholds.\n{}", rules.collect::<String>())
+    }
+
+    /// The manual's page of counters.
+    pub fn counters_page() -> String {
+        let sections = tables().filter(|(_, table, _)| table.rows().next().is_some()).map(|(driver, table, caveat)| {
+            let rows = table.rows().map(|(names, spec)| {
+                let concept = spec.concept.map(|concept| format!("{}{concept}", if spec.approximate { "~" } else { "" })).unwrap_or_default();
+                format!("| `{}` | {} | {} | {} | {concept} | {} |\n", names.join("`, `"), spec.kind(), spec.unit, spec.class, spec.meaning)
+            });
+            let caveat = caveat.map(|caveat| format!("{caveat}\n\n")).unwrap_or_default();
+            format!("\n## {driver}\n\n{caveat}| Name | Kind | Unit | Class | Concept | Meaning |\n|---|---|---|---|---|---|\n{}", rows.collect::<String>())
+        });
+        format!(
+            "# Counters\n\n{GENERATED} A `~` marks a counter that is only close to its concept. `*` and `?` are wildcards.\n{}",
+            sections.collect::<String>()
+        )
     }
 
     /// The names alone, for a reader who gave none.

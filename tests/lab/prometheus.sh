@@ -13,7 +13,7 @@ scrape_configs: [{ job_name: rdmascope, static_configs: [{ targets: ["$fabric", 
 CONFIG
 server=127.0.0.1:$(python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
 prometheus --config.file prometheus.yml --storage.tsdb.path data --web.listen-address "$server" 2>prometheus.log &
-has() { curl -sS "http://$server/api/v1/query" --data-urlencode "query=$1" | jq -e '.data.result | length > 0'; }
+has() { curl -sS "http://$server/api/v1/query" --data-urlencode "query=$1" | jq '.data.result | length > 0' | grep -q true; }
 
 keep healthy eventually has "count_over_time(rdmascope_verdict{instance='$fabric'}[1m]) > 4 and rdmascope_verdict == 0"
 keep false-alarm has "ALERTS{instance='$fabric',alertname='RdmaCritical'}"

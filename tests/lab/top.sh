@@ -19,11 +19,11 @@ press saved Saved Space c
 press paused PAUSED p
 term resize-window -x 12 -y 3 && term resize-window -x 120 -y 40
 press resized 'in the error state' 5
-press quit 'ready> $' q
+press quit 'ready>$' q
 
 press fabric Ports "clear; sim $R top --fabric --sweep-interval 1s" Enter
 press fabric 'b/s' 6
-press quit 'ready> $' q
+press quit 'ready>$' q
 
 mkdir -p hung/sys/class/infiniband/a/ports/1 && mkfifo hung/sys/class/infiniband/a/ports/1/state
 press reading Reading "clear; $R top --root hung --read-timeout 10m; stty -a | grep -o ' .\?icanon'" Enter

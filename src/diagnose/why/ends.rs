@@ -84,8 +84,7 @@ impl<'a> Directory<'a> {
     /// The rail of a port that a selector names in either reading of the fabric, with the name of its host.
     fn by_selector(&self, text: &str) -> Option<(&String, &Rail<'a>)> {
         // A LID in a log is from before the failure.
-        let views: [(_, fn(&Rail) -> Option<PortId>); 2] =
-            [(self.before, |rail| rail.before), (self.now, |rail| rail.now)];
+        let views: [(_, View); 2] = [(self.before, |rail| rail.before), (self.now, |rail| rail.now)];
         views.into_iter().find_map(|(fabric, view)| {
             let [(node, port)] = fabric?.matches_exactly(&Selector { text: text.to_owned(), is_guid: false })[..]
             else {
@@ -167,6 +166,7 @@ impl<'a> Directory<'a> {
     }
 }
 
+type View = fn(&Rail) -> Option<PortId>;
 type RailKey = (Option<Guid>, String, u8);
 
 /// The adapters' ports of both readings, each with its host's name.

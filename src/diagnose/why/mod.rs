@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use self::{
     ends::{Directory, Party},
-    paths::Cables,
+    paths::{Cables, rails_in_use},
 };
 use super::{
     Diagnosis, Finding, Severity,
@@ -95,7 +95,7 @@ impl Tally {
             match on_path.filter_map(|(key, share)| Some(share * cables.weights.get(key)?)).reduce(f64::max) {
                 Some(share) => self.add(finding, weight * share),
                 None if own().any(|key| cables.detours.contains(key)) => {
-                    drop(self.on_detours.insert(finding.summary.clone()))
+                    self.on_detours.insert(finding.summary.clone());
                 }
                 None => {}
             }
@@ -185,7 +185,7 @@ fn blind_spots(
         return (Vec::new(), true);
     }
     let parties = || pairs.iter().flat_map(|(_, local, peer)| [*local, *peer]);
-    let rails = || parties().flat_map(|party| &party.rails);
+    let rails = || pairs.iter().flat_map(|(_, local, peer)| rails_in_use(local, peer));
     let unknown = parties().filter(|party| party.rails.is_empty()).map(|party| party.host.as_str()).collect_vec();
     let on_ethernet = rails().filter_map(|rail| rail.on_host).any(|(.., port)| port.is_ethernet());
     let lacks_fabric = directory.now.is_none() && !on_ethernet;

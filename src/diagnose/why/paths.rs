@@ -30,16 +30,18 @@ pub(super) fn rail_pairs<'a, 'b>(one: &'b Party<'a>, other: &'b Party<'a>) -> Ve
     if matched.is_empty() { all } else { matched }
 }
 
+/// Where one party is unknown, all the rails of the other.
+pub(super) fn rails_in_use<'a, 'b>(one: &'b Party<'a>, other: &'b Party<'a>) -> Vec<&'b Rail<'a>> {
+    let paired = rail_pairs(one, other).into_iter().flat_map(|(one, other)| [one, other]).collect_vec();
+    if paired.is_empty() { one.rails.iter().chain(&other.rails).collect() } else { paired }
+}
+
 impl Cables {
     /// A dead link has been routed around by now, so the earlier routes count as much as the later.
     pub fn between(one: &Party, other: &Party, now: Option<Examined>, is_adaptive: bool) -> Self {
         let mut cables = Self::default();
         let pairs = rail_pairs(one, other);
-        let ends = if pairs.is_empty() {
-            one.rails.iter().chain(&other.rails).collect_vec()
-        } else {
-            pairs.iter().flat_map(|(one, other)| [*one, *other]).collect()
-        };
+        let ends = rails_in_use(one, other);
         for (host, adapter, port) in ends.iter().filter_map(|rail| rail.on_host) {
             cables.add(host.cable_key(adapter, port.number), 1.0);
         }

@@ -36,9 +36,8 @@ pub(super) fn draw(fabric: &Fabric, findings: &[Finding], route: &[Link]) -> Mar
     let route: HashSet<&Link> = route.iter().collect();
     let mut lines: BTreeMap<(usize, usize), Mark> = BTreeMap::new();
     let mut mark = |one: usize, other: usize, mark: Mark| {
-        drop(
-            lines.entry((one.min(other), one.max(other))).and_modify(|known| *known = mark.max(*known)).or_insert(mark),
-        )
+        let known = lines.entry((one.min(other), one.max(other))).or_insert(mark);
+        *known = mark.max(*known);
     };
     for link in fabric.links.iter().filter(|link| fabric.is_cable(**link)) {
         let is_faulty = link.0.iter().any(|end: &PortId| is_blamed(end.node, Some(end.number)));

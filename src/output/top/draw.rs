@@ -49,7 +49,7 @@ impl Screen {
         frame.render_widget(Line::from(clean(&self.status_line()).into_owned()).reversed(), keys);
         let wrapped = |text: &str| Paragraph::new(clean(text).into_owned()).wrap(Wrap { trim: true });
         match self.rows.get(self.selected[self.view as usize]) {
-            _ if self.shows_help => frame.render_widget(HELP, body),
+            _ if self.shows_help => frame.render_widget(Paragraph::new(HELP), body),
             None => frame.render_widget(wrapped(&self.why_empty()), body),
             Some(row) => {
                 self.draw_table(frame, body);

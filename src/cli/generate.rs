@@ -1,0 +1,83 @@
+//! `generate`, for packages and for the manual.
+
+use std::{fs, path::PathBuf};
+
+use anyhow::{Context, Result};
+use clap::CommandFactory;
+use clap_complete::Shell;
+use itertools::Itertools;
+use schemars::{JsonSchema, generate::SchemaSettings};
+
+use super::{Cli, DONE, Exit, capture::Saved};
+use crate::{
+    diagnose::{Diagnosis, Inquiry},
+    output::{
+        counters::CounterList,
+        cpu_links::{EventList, LinkList},
+        diff::DifferenceList,
+        explain::Explanation,
+        fabric::{WithGaps, counters::PortList, topology::TopologyList, trace::Trace, vendor::VendorAnswer},
+        json::Document,
+        qps::QueuePairList,
+        status::Status,
+    },
+};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The folder to write into
+    folder: PathBuf,
+}
+
+fn schema<T: JsonSchema>(command: &str) -> (String, String) {
+    let schema = SchemaSettings::default().for_serialize().into_generator().into_root_schema_for::<Document<T>>();
+    (format!("schemas/{command}.json"), format!("{:#}\n", schema.as_value()))
+}
+
+/// Every command and flag, one on each line.
+fn flags(command: &clap::Command, path: &str) -> Vec<String> {
+    let names = command.get_arguments().filter(|flag| !flag.is_global_set() || !path.contains(' ')).flat_map(|flag| {
+        let long = flag
+            .get_long()
+            .into_iter()
+            .chain(flag.get_all_aliases().unwrap_or_default())
+            .map(|name| format!("--{name}"));
+        long.chain(flag.get_short().map(|letter| format!("-{letter}")))
+    });
+    let below = command
+        .get_subcommands()
+        .filter(|below| !below.is_hide_set())
+        .flat_map(|below| flags(below, &format!("{path} {}", below.get_name())));
+    [path.to_owned()].into_iter().chain(names.map(|name| format!("{path} {name}"))).chain(below).collect()
+}
+
+pub(super) fn run(Args { folder }: &Args) -> Result<Exit> {
+    for part in ["man", "completions", "schemas"] {
+        fs::create_dir_all(folder.join(part)).with_context(|| folder.display().to_string())?;
+    }
+    clap_mangen::generate_to(Cli::command(), folder.join("man"))?;
+    for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
+        clap_complete::generate_to(shell, &mut Cli::command(), "rdmascope", folder.join("completions"))?;
+    }
+    let files = [
+        ("rules.md".into(), Explanation::rules_page()),
+        ("counters.md".into(), Explanation::counters_page()),
+        ("flags.txt".into(), flags(&Cli::command(), "rdmascope").iter().sorted().join("\n") + "\n"),
+        schema::<Diagnosis>("doctor"),
+        schema::<Inquiry>("why"),
+        schema::<Status>("status"),
+        schema::<CounterList>("counters"),
+        schema::<QueuePairList>("qps"),
+        schema::<LinkList>("cpu-links"),
+        schema::<EventList>("cpu-links-list"),
+        schema::<WithGaps<TopologyList>>("fabric-links"),
+        schema::<WithGaps<PortList>>("fabric-counters"),
+        schema::<WithGaps<Trace>>("fabric-trace"),
+        schema::<WithGaps<VendorAnswer>>("fabric-vendor"),
+        schema::<DifferenceList>("diff"),
+        schema::<Saved>("capture"),
+        schema::<Explanation>("explain"),
+    ];
+    files.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
+    Ok(DONE)
+}
