@@ -19,10 +19,14 @@ with tempfile.TemporaryDirectory() as folder:
     for count in (10_000, 100_000):
         ends = (fmt.connection(n, ("192.0.2.1", n % 65536), ("192.0.2.2", 7174)) for n in range(count))
         capture["samples"][0]["host"]["adapters"][0]["files"] |= {
-            "netlink/qp": fmt.dump(fmt.QP_TABLE, (fmt.queue_pair(n, fmt.RC, fmt.RTS, 1000 + n % 64, n) for n in range(count))),
+            "netlink/qp": fmt.dump(
+                fmt.QP_TABLE, (fmt.queue_pair(n, fmt.RC, fmt.RTS, 1000 + n % 64, n) for n in range(count))
+            ),
             "netlink/cm_id": fmt.dump(fmt.CM_ID_TABLE, ends),
         }
         del capture["samples"][0]["host"]["adapters"][1:]
         fmt.write(saved, capture)
         for flags in ([], ["--json"]):
-            print(f"qps {' '.join(flags)}, {count:,} queue pairs:", measure([BINARY, "qps", "--from", str(saved), *flags]))
+            print(
+                f"qps {' '.join(flags)}, {count:,} queue pairs:", measure([BINARY, "qps", "--from", str(saved), *flags])
+            )

@@ -56,7 +56,12 @@ def cpu_seconds(pid: int) -> float:
 
 def host(root: str) -> None:
     ours = [BINARY, "serve", "--root", root, "--max-age", "0s", "--listen"]
-    theirs = ["prometheus-node-exporter", f"--path.sysfs={root}/sys", "--collector.disable-defaults", "--collector.infiniband"]
+    theirs = [
+        "prometheus-node-exporter",
+        f"--path.sysfs={root}/sys",
+        "--collector.disable-defaults",
+        "--collector.infiniband",
+    ]
     for command in (ours, [*theirs, "--web.disable-exporter-metrics", "--web.listen-address"]):
         with server(*command) as (pid, port):
             seconds, body = scrape(port, 300)
@@ -70,7 +75,12 @@ def host(root: str) -> None:
     termios.tcsetwinsize(terminal, (24, 80))
     idlers = {"top": ["top", "--root", root], "cpu-links": ["cpu-links", "--count", "0", "-e", "software/config=0/"]}
     processes = [
-        subprocess.Popen([BINARY, *flags], stdin=terminal, stdout=terminal if name == "top" else subprocess.DEVNULL, start_new_session=True)
+        subprocess.Popen(
+            [BINARY, *flags],
+            stdin=terminal,
+            stdout=terminal if name == "top" else subprocess.DEVNULL,
+            start_new_session=True,
+        )
         for name, flags in idlers.items()
     ]
     time.sleep(20)
@@ -91,7 +101,9 @@ def fabric(with_peer: bool) -> None:
         sweep = statistics.median(seconds for seconds, _ in sweeps[1:])
         own = statistics.median(later[1] - earlier[1] for earlier, later in zip(sweeps, sweeps[1:], strict=False))
         print(f"repeat sweep: {sweep:.2f} s, in which the simulator used {own:.2f} s of CPU; {megabytes(pid):.0f} MB")
-        print(f"scrape: {scrape(port, 5)[0]:.3f} s, or {scrape(port, 5, **{'Accept-Encoding': 'gzip'})[0]:.3f} s gzipped")
+        print(
+            f"scrape: {scrape(port, 5)[0]:.3f} s, or {scrape(port, 5, **{'Accept-Encoding': 'gzip'})[0]:.3f} s gzipped"
+        )
     if with_peer:
         peer = measure(["wire", "ibqueryerrors", "--counters"], runs=1).seconds
         print(f"ibqueryerrors --counters: {peer:.2f} s, {peer / sweep:.1f}x")

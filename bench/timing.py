@@ -31,7 +31,9 @@ def measure(command: list[str], runs: int = 3, **environment: str) -> Cost:
         for _ in range(runs):
             timed = ["/usr/bin/time", "-q", "-f", "%M %U %S", "-o", usage.name, *command]
             started = time.perf_counter()
-            done = subprocess.run(timed, env=os.environ | environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            done = subprocess.run(
+                timed, env=os.environ | environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            )
             times.append(time.perf_counter() - started)
         kilobytes, user, system = map(float, usage.read().split())
     return Cost(statistics.median(times), user + system, kilobytes / 1000, done.returncode)

@@ -61,7 +61,9 @@ class Lab:
 
     def exits(self, source: str, target: str) -> list[Port]:
         """The ports that packets leave by."""
-        hops = re.findall(r'^\[(\d+)\] -> .*"(.*)"', sim("ibtracert", self.lids[source], self.lids[target]), re.MULTILINE)
+        hops = re.findall(
+            r'^\[(\d+)\] -> .*"(.*)"', sim("ibtracert", self.lids[source], self.lids[target]), re.MULTILINE
+        )
         return list(zip([source] + [name for _, name in hops], [int(port) for port, _ in hops], strict=False))
 
     def noise(self, path: list[Port], chance: random.Random) -> list[tuple[Port, str, int]]:

@@ -44,7 +44,14 @@ def owned_by(owner: int | str) -> bytes:
 
 def queue_pair(qpn: int, kind: int, state: int, owner: int | str, peer: int | None = None) -> bytes:
     remote = b"" if peer is None else u32(22, peer)
-    return u32(3, 1) + u32(21, qpn) + remote + attribute(26, bytes([kind])) + attribute(27, bytes([state])) + owned_by(owner)
+    return (
+        u32(3, 1)
+        + u32(21, qpn)
+        + remote
+        + attribute(26, bytes([kind]))
+        + attribute(27, bytes([state]))
+        + owned_by(owner)
+    )
 
 
 def socket_address(address: str, port: int) -> bytes:

@@ -28,7 +28,12 @@ def under(folder: str, files: Json) -> Json:
 
 def pcie(speed: int, lanes: int, most_lanes: int) -> Json:
     text = f"{speed}.0 GT/s PCIe"
-    return {"current_link_speed": text, "current_link_width": lanes, "max_link_speed": text, "max_link_width": most_lanes}
+    return {
+        "current_link_speed": text,
+        "current_link_width": lanes,
+        "max_link_speed": text,
+        "max_link_width": most_lanes,
+    }
 
 
 def card(bus: int, driver: str, ids: tuple[int, int], link: Json, numa_node: int, guid: int) -> Json:
@@ -63,10 +68,18 @@ def holdings(pid: int, count: int, region_bytes: int) -> Json:
 def mlx5(index: int, seconds: int) -> Json:
     guid, is_bad = MLX5_GUIDS[index], index == 1
     words = 9 * 10**13 + seconds * [5_100, 900, 3_700][index] * 10**6
-    counters: Json = dict.fromkeys(PORT_ERRORS, 0) | {"port_xmit_wait": 81_000_000, "unicast_xmit_packets": words // 1000}
+    counters: Json = dict.fromkeys(PORT_ERRORS, 0) | {
+        "port_xmit_wait": 81_000_000,
+        "unicast_xmit_packets": words // 1000,
+    }
     counters |= {"port_xmit_data": words, "port_rcv_data": words - seconds * 10**8}
     counters |= {"port_xmit_packets": words // 1000, "port_rcv_packets": words // 1010}
-    own = {"rx_write_requests": 7 * 10**8 + seconds * 10**5, "local_ack_timeout_err": 0, "packet_seq_err": 0, "out_of_buffer": 0}
+    own = {
+        "rx_write_requests": 7 * 10**8 + seconds * 10**5,
+        "local_ack_timeout_err": 0,
+        "packet_seq_err": 0,
+        "out_of_buffer": 0,
+    }
     if is_bad:
         counters |= {"symbol_error": 310 + 52 * seconds, "port_rcv_errors": 12 + 3 * seconds}
         own |= {"local_ack_timeout_err": seconds // 20, "packet_seq_err": 2 * seconds}
@@ -101,44 +114,71 @@ def bnxt_re(seconds: int) -> Json:
         **card(0x98, "bnxt_en", (0x14E4, 0x1750), pcie(16, 16, 16), 1, 0x1623F2FFFE170001),
         **{"node_type": "1: CA", "fw_ver": "229.2.52.0", "device/net": "ens2f0"},
         **under("ports/1", port | under("hw_counters", counters)),
-        **under("net/bond0", {"operstate": "up", "mtu": 9000, "bonding/slaves": "ens2f0 ens2f1", "bonding/mode": "802.3ad 4"}),
+        **under(
+            "net/bond0",
+            {"operstate": "up", "mtu": 9000, "bonding/slaves": "ens2f0 ens2f1", "bonding/mode": "802.3ad 4"},
+        ),
         **under("net/ens2f0", {"operstate": "up", "speed": 100000, **statistics}),
         **under("net/ens2f1", {"operstate": "down", **statistics}),
         **capabilities(0x0122BD81),
         **holdings(STORAGE, 1, 1 << 26),
-        "netlink/qp": fmt.dump(fmt.QP_TABLE, [fmt.queue_pair(1, fmt.GSI, fmt.RTS, "ib_core"), fmt.queue_pair(8, fmt.RC, fmt.RTS, STORAGE, 41)]),
+        "netlink/qp": fmt.dump(
+            fmt.QP_TABLE,
+            [fmt.queue_pair(1, fmt.GSI, fmt.RTS, "ib_core"), fmt.queue_pair(8, fmt.RC, fmt.RTS, STORAGE, 41)],
+        ),
         "netlink/cm_id": fmt.dump(fmt.CM_ID_TABLE, [fmt.connection(8, ("192.0.2.17", 40112), ("192.0.2.200", 4420))]),
     }
 
 
 def cxgb4(seconds: int) -> Json:
-    counters = {"ip4InSegs": 10**9 + seconds * 10**4, "ip4OutSegs": 10**9 + seconds * 10**4, "ip4RetransSegs": 18, "ip4OutRsts": 0}
+    counters = {
+        "ip4InSegs": 10**9 + seconds * 10**4,
+        "ip4OutSegs": 10**9 + seconds * 10**4,
+        "ip4RetransSegs": 18,
+        "ip4OutRsts": 0,
+    }
     return {
         **card(0xB8, "cxgb4", (0x1425, 0x6407), pcie(8, 8, 8), 1, 0x0007431700010000),
         **{"node_type": "4: RNIC", "hca_type": "cxgb4", "fw_ver": "1.27.4.0", "device/net": "ens4f4"},
         **under("ports/1", {"link_layer": "Ethernet", "rate": "25 Gb/sec (1X EDR)"}),
         **under("hw_counters", counters),
-        **under("net/ens4f4", {"operstate": "up", "speed": 25000, "mtu": 9000, "carrier_down_count": 1, "statistics/rx_crc_errors": 0}),
+        **under(
+            "net/ens4f4",
+            {"operstate": "up", "speed": 25000, "mtu": 9000, "carrier_down_count": 1, "statistics/rx_crc_errors": 0},
+        ),
         "netlink/qp": fmt.dump(fmt.QP_TABLE, [fmt.queue_pair(1026, fmt.RC, fmt.RTS, "rpcrdma")]),
     }
 
 
 def process(pid: int, command: str, cgroup: str, pinned_kib: int) -> Json:
     limits = "Max locked memory         unlimited            unlimited            bytes"
-    return under(f"proc/{pid}", {"comm": command, "cgroup": f"0::{cgroup}", "status": f"VmPin:\t{pinned_kib} kB", "limits": limits})
+    return under(
+        f"proc/{pid}",
+        {"comm": command, "cgroup": f"0::{cgroup}", "status": f"VmPin:\t{pinned_kib} kB", "limits": limits},
+    )
 
 
 def thunderx(seconds: int) -> Json:
     """Two sockets under the March 2016 driver. The storage target runs on the socket far from its adapter."""
     events = {name: number for number, name in enumerate(["idle_cnt", "data_cnt", "sync_cnt", "retry_cnt", "err_cnt"])}
-    for template, first, count in [("mat{}_cnt", 0x08, 4), ("vc{}_cmd", 0x10, 6), ("vc{}_pkt", 0x20, 14), ("vc{}_con", 0x30, 14)]:
+    for template, first, count in [
+        ("mat{}_cnt", 0x08, 4),
+        ("vc{}_cmd", 0x10, 6),
+        ("vc{}_pkt", 0x20, 14),
+        ("vc{}_con", 0x30, 14),
+    ]:
         events |= {template.format(index): first + index for index in range(count)}
     pmu: Json = {"type": 9, "cpumask": 0, "format/event": "config:0-5", "format/node": "config:16-17"}
     pmu |= {f"events/{name}": f"event={number:#04x}" for name, number in events.items()}
     files = under("sys/bus/event_source/devices/thunder_ocx_tlk", pmu) | {"perf/run": "demo"}
     for socket in range(2):
         rates = {name: 10**6 * (number % 7) for name, number in events.items() if name.endswith(("_cmd", "_pkt"))}
-        rates |= {"data_cnt": [88, 41][socket] * 10**6, "idle_cnt": [52, 99][socket] * 10**6, "sync_cnt": 140_000, "vc2_con": 9_000}
+        rates |= {
+            "data_cnt": [88, 41][socket] * 10**6,
+            "idle_cnt": [52, 99][socket] * 10**6,
+            "sync_cnt": 140_000,
+            "vc2_con": 9_000,
+        }
         counts = {name: f"{rates.get(name, 0) * seconds} {seconds * 10**9} {seconds * 10**9}" for name in events}
         files |= under(f"perf/counts/thunder_ocx_tlk/cpu0/socket{socket}/link0", counts)
         files[f"sys/devices/system/node/node{socket}/cpulist"] = f"{48 * socket}-{48 * socket + 47}"
@@ -150,7 +190,9 @@ def as_readings(files: Json) -> Json:
 
 
 def sample(seconds: int) -> Json:
-    adapters = {"bnxt_re0": bnxt_re(seconds), "cxgb4_0": cxgb4(seconds)} | {f"mlx5_{n}": mlx5(n, seconds) for n in range(3)}
+    adapters = {"bnxt_re0": bnxt_re(seconds), "cxgb4_0": cxgb4(seconds)} | {
+        f"mlx5_{n}": mlx5(n, seconds) for n in range(3)
+    }
     listing = "rc qp sq id 1026 rq id 1027 state 1 onchip 1 ep tid 36 state 7 198.51.100.17:871/871->198.51.100.2:20049/20049\n\0"
     files = {
         "sys/kernel/debug/iw_cxgb4/0000:b8:00.0/qps": listing,
@@ -160,4 +202,7 @@ def sample(seconds: int) -> Json:
         f"proc/{SLURMD}/launcher": "1",
         **thunderx(seconds),
     }
-    return {"files": as_readings(files), "adapters": [{"name": name, "files": as_readings(read)} for name, read in adapters.items()]}
+    return {
+        "files": as_readings(files),
+        "adapters": [{"name": name, "files": as_readings(read)} for name, read in adapters.items()],
+    }

@@ -38,6 +38,8 @@ pub(crate) enum Concept {
     TxDiscards,
     /// Incoming packets that were dropped.
     RxDiscards,
+    /// Packets refused by partition enforcement.
+    ConstraintErrors,
     /// Ticks in which data was queued and none could be sent.
     XmitWait,
     /// Acknowledgements that did not come in time, so that the request was sent again.

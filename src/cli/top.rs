@@ -30,7 +30,7 @@ const USUAL_SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// How often to read the host
-    #[arg(long, value_name = "T", default_value = "1s", value_parser = positive_duration)]
+    #[arg(long, value_name = "T", default_value = "2s", value_parser = positive_duration)]
     interval: Duration,
     #[command(flatten)]
     watch: FabricWatch,

@@ -74,7 +74,7 @@ impl Args {
             host: Some(Sources::all()),
             fabric: (sweeps_fabric || log.is_some() && shared.from.is_empty()).then(fabric::everything),
             welcomes_fabric: true,
-            failed_at: log.as_ref().and_then(|log| log.time),
+            failed_at: log.as_ref().and_then(|log| log.time.or(log.changed)),
             repeat: Repeat { interval: self.interval, count: None }.at_least_once(),
             ..Plan::default()
         };

@@ -40,6 +40,8 @@ pub(crate) struct History {
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct SeenAdapter {
     pub name: String,
+    #[serde(default)]
+    pub model: Option<String>,
     pub time: Timestamp,
     pub ports: BTreeMap<u32, SeenPort>,
 }
@@ -86,9 +88,9 @@ impl History {
     pub(super) fn observe(&mut self, host: &Host) {
         // Virtual functions come and go with their guests.
         for adapter in host.adapters.iter().filter(|adapter| adapter.pci.parent.is_none() && !adapter.is_silent) {
-            let fresh = || SeenAdapter { name: String::new(), time: host.time, ports: BTreeMap::new() };
+            let fresh = || SeenAdapter { name: String::new(), model: None, time: host.time, ports: BTreeMap::new() };
             let seen = self.adapters.entry(adapter.identity()).or_insert_with(fresh);
-            (seen.name, seen.time) = (adapter.name.clone(), host.time);
+            (seen.name, seen.model, seen.time) = (adapter.name.clone(), adapter.model.clone(), host.time);
             for port in adapter.ports.iter().filter(|port| port.is_active()) {
                 let mut now = SeenPort {
                     last_active: host.time,
@@ -112,6 +114,10 @@ impl History {
 
     pub(super) fn port(&self, adapter: &Adapter, number: u32) -> Option<&SeenPort> {
         self.adapters.get(&adapter.identity())?.ports.get(&number)
+    }
+
+    pub(super) fn has_flaps(&self) -> bool {
+        !self.flaps.is_empty()
     }
 
     /// Adds new flaps, and returns all that are remembered with the time of the last.

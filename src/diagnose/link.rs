@@ -79,6 +79,7 @@ impl Link<'_> {
         if !flapped {
             report.findings.extend(self.receive_errors(limits));
             report.findings.extend(self.discards(limits));
+            report.findings.extend(self.refusals());
         }
         self.note_blind_counters(report);
     }
@@ -191,6 +192,20 @@ impl Link<'_> {
             || dropped >= limits.discards.into();
         let (severity, predicate) = if is_many { (Warning, "drops packets") } else { (Info, "dropped a few packets") };
         Some(self.finding(Rule::Discards, severity, predicate).evidence(self.evidence(&signs)))
+    }
+
+    fn refusals(&self) -> Option<Finding> {
+        let refused = Some(self.grew(Concept::ConstraintErrors)).filter(|refused| *refused > 0)?;
+        let finding = self.finding(
+            Rule::Discards,
+            if proves_more_than(refused, 0.0) { Warning } else { Info },
+            "refuses packets for their P_Key",
+        );
+        Some(
+            finding
+                .evidence(self.evidence(&[Concept::ConstraintErrors]))
+                .action("Compare the job's partition with those that the subnet manager gives this port."),
+        )
     }
 
     fn note_blind_counters(&self, report: &mut Report) {

@@ -64,7 +64,8 @@ pub(crate) fn diagnose(cluster: &Cluster, settings: &Settings, mut history: Opti
             hostlist::fold(cluster.absent_hosts.iter().map(String::as_str))
         )
     });
-    absent.into_iter().chain(cluster.clock_note.clone()).for_each(|note| report.note(note));
+    absent.into_iter().for_each(|gap| report.incomplete("input", gap));
+    cluster.clock_note.iter().for_each(|note| report.note(note.clone()));
     report.finish(extent(cluster), cluster.window())
 }
 

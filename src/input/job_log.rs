@@ -44,7 +44,7 @@ pub(crate) struct Mention {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Failure {
-    /// The completion status, or `None` where the user and not a log names the pair.
+    /// The completion status, or `None` for a port's event and for a pair that the user names.
     pub status: Option<u32>,
     pub local: Mention,
     pub peer: Mention,
@@ -56,14 +56,16 @@ pub(crate) struct JobLog {
     pub failures: Vec<(u64, Failure)>,
     pub errors: u64,
     pub flushes: u64,
-    /// Of the first failure, or else of the log's last change.
+    /// Of the first failure, where its line gives one.
     pub time: Option<Timestamp>,
+    /// The failure was no later than this.
+    pub changed: Option<Timestamp>,
     /// The addresses that hosts announce at start-up.
     pub hosts: HashMap<IpAddr, String>,
 }
 
 static NOTABLE: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
-    let marks = "Got completion|etry count exceeded|etry counter exceeded|handle_wc\\] from|Local device:|Bootstrap ?: Using| OOB ";
+    let marks = "Got completion|Got (non-fatal )?async (error )?event|async fatal event|etry count exceeded|etry counter exceeded|handle_wc\\] from|Local device:|Bootstrap ?: Using| OOB ";
     regex::bytes::Regex::new(marks).expect("the pattern is valid")
 });
 pattern!(COLOUR = r"\x1b\[[0-9;]*[a-z]");
@@ -107,7 +109,7 @@ impl JobLog {
             _ => (Box::new(open(path)?), path.metadata().and_then(|file| file.modified()).ok()),
         };
         let log = Self::read(bytes).map_err(|error| FileError::new(path, error))?;
-        Ok(Self { time: log.time.or(changed.and_then(|time| time.try_into().ok())), ..log })
+        Ok(Self { changed: changed.and_then(|time| time.try_into().ok()), ..log })
     }
 
     pub fn read(bytes: impl Read) -> io::Result<Self> {
@@ -164,7 +166,9 @@ impl Parser {
         if self.log.errors >= MAX_ERRORS_READ {
             return self.log.errors += 1;
         }
-        if let Some(failure) = nccl(line).or_else(|| ucx(line)).or_else(|| open_mpi(line)) {
+        if let Some(failure) =
+            nccl(line).or_else(|| nccl_port_event(line)).or_else(|| ucx(line)).or_else(|| open_mpi(line))
+        {
             if self.log.errors == 0 {
                 self.log.time = time_of(line);
             }
@@ -207,6 +211,19 @@ fn nccl(line: &str) -> Option<Failure> {
         ..Mention::default()
     };
     Some(Failure { status: Some(group(&NCCL_STATUS, message)?.parse().ok()?), local, peer })
+}
+
+/// As in `NET/IB : mlx5_0:1 Got async event : port error`.
+fn nccl_port_event(line: &str) -> Option<Failure> {
+    let is_trouble = line.contains("async") && (line.contains("port error") || line.contains("catastrophic"));
+    let (prefix, message) = line.split_once("NET/IB").filter(|_| is_trouble)?;
+    let adapter =
+        message.trim_start_matches([' ', ':']).split(' ').next()?.split_once(':').map(|(name, _)| name.to_owned());
+    Some(Failure {
+        status: None,
+        local: Mention { host: group(&NCCL_HOST, prefix).map(str::to_owned), adapter, ..Mention::default() },
+        peer: Mention::default(),
+    })
 }
 
 fn ucx(line: &str) -> Option<Failure> {

@@ -120,6 +120,9 @@ const fn fec(name: &'static str, standard_name: &'static str, byte: u16, bits: u
 /// The first this many fields are errors.
 pub const ERROR_FIELDS: usize = 12;
 
+/// With the counts of waiting and of dropped general management packets.
+pub const NON_TRAFFIC_FIELDS: usize = 14;
+
 pub const FIELDS: [Field; 37] = [
     error("symbol_error", "SymbolErrorCounter", 4 * 8, 16, 0),
     error("link_error_recovery", "LinkErrorRecoveryCounter", 6 * 8, 8, 1),

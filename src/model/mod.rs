@@ -4,7 +4,7 @@ mod cluster;
 mod fabric;
 mod host;
 
-use std::time::Duration;
+use std::{borrow::Cow, time::Duration};
 
 pub(crate) use cluster::{Cluster, Snapshot};
 pub(crate) use fabric::*;
@@ -16,7 +16,7 @@ use crate::{catalog::Concept, types::Growth};
 #[derive(Clone, Debug)]
 pub(crate) struct Change {
     /// The counters that grew, or else the first that stands for the concept.
-    pub name: String,
+    pub name: Cow<'static, str>,
     pub growth: Growth,
 }
 

@@ -26,14 +26,17 @@ impl Inquiry {
         let others = Some(self.failures.len() - 1)
             .filter(|others| *others > 0)
             .map(|others| format!(" {} failed after it.", words::count(others, "other pair")));
-        Some(match first.line.zip(first.status) {
-            Some((line, status)) => format!(
+        Some(match (first.line, first.status) {
+            (Some(line), Some(status)) => format!(
                 "The first failure is on line {line}: {} got error {status} from {}.{}",
                 first.from,
                 first.to,
                 others.unwrap_or_default()
             ),
-            None => format!("Looked between {} and {}.", first.from, first.to),
+            (Some(line), None) => {
+                format!("The first failure is on line {line}: the port of {} reported an error.", first.from)
+            }
+            (None, _) => format!("Looked between {} and {}.", first.from, first.to),
         })
     }
 }

@@ -160,3 +160,29 @@ fn only_a_critical_fault_of_the_host_is_a_drain_reason() {
     assert_eq!(tree.set("@mlx5_0/ports/1/state", "2: INIT").run("doctor --drain-reason --interval 1ms").out, "");
     assert_eq!(tree.take_down("mlx5_0").run("doctor --drain-reason --interval 1ms").out, "mlx5_0/1 is down\n");
 }
+
+#[test]
+fn a_path_that_could_not_be_seen_is_not_cleared() {
+    let tree = Tree::roce(1);
+    let is_unknown = |arguments: &str, note: &str| {
+        let run = tree.run(&format!("{arguments} --json --from all --since all"));
+        assert!(run.code == 3 && run.out.contains(note), "{run:?}");
+    };
+    [(1, 0), (1, 60), (2, 60)].into_iter().for_each(|(number, seconds)| join(&tree, "all", number, seconds));
+    is_unknown("why --between gpu01 gpu02", "one reading of gpu02");
+    join(&tree, "all", 2, 0);
+    assert_eq!(tree.run("why --between gpu01 gpu02 --from all --since all").code, 0);
+    is_unknown("why --between gpu01:mlx5_9 gpu02", "gpu01:mlx5_9");
+    for (time, note) in [(1_700_009_000, "before the failure"), (1_699_000_000, "after the failure")] {
+        tree.set("log", format!("[{time}.1] gpu01:1:2 [0] x:1 NCCL WARN NET/IB : Got completion from peer gpu02<1> with error 12, opcode 0"));
+        is_unknown("why log", note);
+    }
+    tree.set("log", "gpu01:1:2 [0] x:1 NCCL WARN NET/IB : mlx5_0:1 Got async event : port error");
+    is_unknown("why log", "gpu01 mlx5_0");
+    [70, 80]
+        .into_iter()
+        .for_each(|seconds| join(tree.set("@mlx5_0/ports/1/counters/symbol_error", 65535), "all", 2, seconds));
+    is_unknown("why --between gpu01 gpu02", "symbol_error at gpu02 mlx5_0/1 is saturated");
+    (1..=3).for_each(|number| join(&tree, "earlier", number, -9));
+    assert_eq!(tree.run("doctor --from all --since earlier").code, 3, "gpu03 has no later capture");
+}

@@ -333,3 +333,33 @@ fn the_first_line_names_the_worst_fault() {
     let run = Tree::infiniband(4).take_down("mlx5_2").run("doctor --interval 1ms");
     assert!(run.code == 2 && run.out.starts_with("CRITICAL  mlx5_2/1 is down (1 problem in 4 ports"), "{run:?}");
 }
+
+#[test]
+fn an_unrelated_newcomer_does_not_excuse_a_lost_adapter() {
+    let swap = |chip: &str| {
+        Tree::infiniband(2).after("doctor", 9, |tree| {
+            tree.add("new", "mlx5_core", 5, 0);
+            tree.remove("@mlx5_1").remove(&Tree::pci_path(1, 0)[3]).set("@new/hca_type", chip)
+        })
+    };
+    assert_eq!(
+        (problems(&swap("MT4117")), problems(&swap("MT4129"))),
+        (vec!["critical adapter-missing".into()], vec![])
+    );
+}
+
+#[test]
+fn the_port_that_was_in_use_is_blamed_and_not_its_idle_neighbour() {
+    let diagnosis = Tree::infiniband(2).take_down("mlx5_0").after("doctor", 9, |tree| tree.take_down("mlx5_1"));
+    assert_eq!((problems(&diagnosis).len(), text(&diagnosis["findings"][0]["summary"])), (1, "mlx5_1/1 is down"));
+}
+
+#[test]
+fn packets_refused_for_their_partition() {
+    let refused = |count| {
+        Tree::infiniband(1)
+            .set("@mlx5_0/ports/1/counters/port_rcv_constraint_errors", 0)
+            .after("doctor", 9, |tree| tree.set("@mlx5_0/ports/1/counters/port_rcv_constraint_errors", count))
+    };
+    assert_eq!((problems(&refused(200)), problems(&refused(2))), (vec!["warning discards".into()], vec![]));
+}

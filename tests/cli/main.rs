@@ -5,8 +5,10 @@ mod captures;
 mod cluster;
 #[path = "../common/mod.rs"]
 mod common;
+mod compatibility;
 mod counters;
 mod cpu_links;
+mod faults;
 mod host_rules;
 mod qps;
 mod serve;

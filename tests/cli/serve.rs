@@ -7,14 +7,15 @@ use std::{
 
 use crate::{common::BINARY, tree::Tree};
 
-struct Server {
+pub struct Server {
     child: Child,
     address: String,
 }
 
 impl Server {
-    fn start(tree: &Tree, flags: &str) -> Self {
-        let arguments = format!("serve --root . --listen 127.0.0.1:0 --read-timeout 300ms {flags}");
+    pub fn start(tree: &Tree, flags: &str) -> Self {
+        let root = if flags.contains("--from") { "" } else { "--root ." };
+        let arguments = format!("serve {root} --listen 127.0.0.1:0 --read-timeout 300ms {flags}");
         let mut child = Command::new(BINARY)
             .args(arguments.split_whitespace())
             .current_dir(tree.dir())
@@ -35,7 +36,7 @@ impl Server {
         String::from_utf8_lossy(&answer).into_owned()
     }
 
-    fn metrics(&self) -> String {
+    pub fn metrics(&self) -> String {
         self.ask("/metrics", "")
     }
 

@@ -56,3 +56,12 @@ fn the_state_of_another_host_is_refused() {
     tree.set_all("proc/sys/kernel", "hostname=node2;random/boot_id=other");
     tree.run("doctor --state state").assert_fails_with("holds the state of node1, not of node2");
 }
+
+#[test]
+fn flaps_that_it_saw_itself_count_without_a_counter() {
+    let tree = Tree::infiniband(1);
+    tree.remove("@mlx5_0/ports/1/counters");
+    let runs =
+        (0..7).map(|step| run_at(tree.set("@mlx5_0/ports/1/state", ["4: ACTIVE", "1: DOWN"][step % 2]), step as i64));
+    assert_eq!(runs.collect::<Vec<_>>()[6], ["critical link-flap"]);
+}

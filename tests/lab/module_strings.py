@@ -23,9 +23,13 @@ with tempfile.NamedTemporaryFile() as module:
     if not sys.argv[2]:
         print("\n".join(tool("strings")))
         sys.exit()
-    *_, section, size, _ = table = next(line for line in tool("objdump", "-t") if line.endswith(f" {sys.argv[2]}")).split()
+    *_, section, size, _ = table = next(
+        line for line in tool("objdump", "-t") if line.endswith(f" {sys.argv[2]}")
+    ).split()
     start = int(table[0], 16)
-    offsets = {row[1]: int(row[5], 16) for row in map(str.split, tool("objdump", "-h")) if len(row) == 7 and row[0].isdigit()}
+    offsets = {
+        row[1]: int(row[5], 16) for row in map(str.split, tool("objdump", "-h")) if len(row) == 7 and row[0].isdigit()
+    }
     for row in map(str.split, tool("objdump", "-r", "-j", section)):
         if len(row) == 3 and row[1].startswith("R_") and start <= int(row[0], 16) < start + int(size, 16):
             target, _, addend = row[2].partition("+")

@@ -16,14 +16,16 @@ use crate::{
     types::{Rate, Speed, Width, words},
 };
 
-pub(super) fn check(it: &Examined, history: &mut History, report: &mut Report) {
+pub(super) fn check(it: &Examined, changes: Option<&Changes>, history: &mut History, report: &mut Report) {
     let fabric = it.fabric;
     let earlier_rates: HashMap<Link, Rate> =
-        fabric.earlier.iter().flat_map(|before| Changes::between(before, fabric).changed_rates).collect();
+        changes.iter().flat_map(|changes| changes.changed_rates.iter().copied()).collect();
     let mut by_link: Vec<(Link, Finding)> = Vec::new();
     for link in it.cables() {
         let first_new = report.findings.len();
-        it.cable(link).check(&it.settings.thresholds, history, report);
+        if history.has_flaps() || !link.0.iter().all(|end| fabric.port(*end).counters.is_calm()) {
+            it.cable(link).check(&it.settings.thresholds, history, report);
+        }
         report.findings.extend(degraded(it, link, earlier_rates.get(&link).copied()));
         by_link.extend(report.findings.drain(first_new..).map(|finding| (link, finding)));
     }

@@ -15,14 +15,14 @@ use crate::{
     types::words,
 };
 
-pub(super) fn check(it: &Examined, report: &mut Report) {
+pub(super) fn check(it: &Examined, changes: Option<&Changes>, report: &mut Report) {
     let now = it.fabric;
-    let Some(before) = now.earlier.as_deref().filter(|_| !now.nodes.is_empty()) else {
+    let Some((before, changes)) = now.earlier.as_deref().zip(changes) else {
         return [Rule::LinkMissing, Rule::NodeMissing]
             .into_iter()
             .for_each(|rule| report.skip(rule, "there is no earlier reading of the fabric", ""));
     };
-    let (was, changes) = (Examined { fabric: before, ..*it }, Changes::between(before, now));
+    let was = Examined { fabric: before, ..*it };
     // What is only hidden behind a silent node is not known to be lost.
     let down: HashSet<Link> = changes
         .lost_links
@@ -30,7 +30,7 @@ pub(super) fn check(it: &Examined, report: &mut Report) {
         .copied()
         .filter(|link| changes.is_seen_down(now, *link) && was.is_judged(*link))
         .collect();
-    for island in islands(before, &changes) {
+    for island in islands(before, changes) {
         let links = || island.iter().flat_map(|node| before.ports_of(*node)).filter_map(|(id, _)| before.link_at(id));
         let shore =
             links().filter(|Link(ends)| ends.iter().any(|end| changes.now_at[end.node].is_some())).collect_vec();

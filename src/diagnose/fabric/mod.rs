@@ -14,7 +14,7 @@ use super::{
 use crate::{
     catalog::Rule,
     input::Settings,
-    model::{Adapter, Cluster, Fabric, Host, Link, PortId},
+    model::{Adapter, Changes, Cluster, Fabric, Host, Link, PortId},
     types::{Guid, words},
 };
 
@@ -28,13 +28,17 @@ pub(super) fn check(
     for gap in fabric.gaps() {
         report.incomplete(Rule::AgentSilent, gap);
     }
+    if fabric.nodes.is_empty() {
+        return;
+    }
     let hosts = HostPorts::of(cluster);
+    let changes = fabric.earlier.as_ref().map(|before| Changes::between(before, fabric));
     let examined = Examined { fabric, hosts: &hosts, settings };
     report.findings.extend(examined.silent_agents());
     subnet::check(&examined, report);
-    cables::check(&examined, history, report);
+    cables::check(&examined, changes.as_ref(), history, report);
     congestion::check(&examined, report);
-    losses::check(&examined, report);
+    losses::check(&examined, changes.as_ref(), report);
 }
 
 /// The captured hosts' adapters, by node GUID.

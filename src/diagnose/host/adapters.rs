@@ -54,17 +54,17 @@ fn missing(host: &Examined, history: &mut History, report: &mut Report) {
             named.push((&wanted.name, wanted.pci.as_ref().unwrap_or(&wanted.name)));
         }
     }
-    // An adapter that moved, was replaced or has nothing but its name to go by shows up as a new one.
+    // An adapter that moved, was replaced or has nothing but its name to go by shows up as a new one of its model.
     let mut newcomers = present
         .iter()
         .filter(|adapter| adapter.pci.parent.is_none() && !history.adapters.contains_key(&adapter.identity()))
-        .count();
+        .collect_vec();
     let absent = history.adapters.iter().filter(|(identity, seen)| {
         !is_left_out(&seen.name) && !present.iter().any(|adapter| adapter.identity() == **identity)
     });
     for (identity, seen) in absent.filter(|(_, seen)| !seen.ports.is_empty()) {
-        if newcomers > 0 {
-            newcomers -= 1;
+        if let Some(successor) = newcomers.iter().position(|new| new.model == seen.model) {
+            newcomers.remove(successor);
             superseded.push(identity.clone());
             continue;
         }

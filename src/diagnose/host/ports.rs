@@ -13,9 +13,15 @@ use crate::{
 
 pub(super) fn check(host: &Examined, history: &History, report: &mut Report) {
     let (mut unused, mut unmanaged) = (Vec::new(), Vec::new());
+    // Where some port is known to have been in use, the others need not be.
+    let is_dark = host.ports.iter().all(|&it| {
+        it.port.state == Ok(PortState::Down)
+            && why_it_should_be_up(host, it, history).is_none_or(|(severity, _)| severity < Critical)
+    });
+    let darkness = || is_dark.then(|| (Critical, "no RDMA port of this host is up".to_owned()));
     for &it in &host.ports {
         match it.port.state {
-            Ok(PortState::Down) => match why_it_should_be_up(host, it, history) {
+            Ok(PortState::Down) => match darkness().or_else(|| why_it_should_be_up(host, it, history)) {
                 Some((severity, why)) => report.add(down(host, it, history, severity, why)),
                 None => unused.push((it, Vec::new())),
             },
@@ -61,9 +67,6 @@ fn why_it_should_be_up(host: &Examined, it: HostPort, history: &History) -> Opti
     let siblings = || format!("the same port is up on {}", words::some_of(up.iter().map(|like| &like.adapter.name)));
     if up.len() >= 2 && up.len() > not_up.len() {
         return Some((Critical, siblings()));
-    }
-    if !host.ports.iter().any(|other| other.port.state != Ok(PortState::Down)) {
-        return Some((Critical, "no RDMA port of this host is up".into()));
     }
     if port.netdev.as_ref().is_some_and(|netdev| netdev.is_enabled == Some(true) && netdev.has_had_link) {
         return Some((

@@ -35,7 +35,13 @@ pub(super) fn check(host: &Examined, history: &mut History, report: &mut Report)
     for &it in &host.ports {
         let link = host.link(it, history);
         if it.port.state == Ok(PortState::Down) {
-            history.count_flaps(&link.key, link.time, link.grew(Concept::LinkDowns));
+            // Not every port has a counter for it.
+            let mut earlier =
+                host.host.earlier.iter().filter(|_| host.host.window.is_some()).flat_map(|earlier| earlier.ports());
+            let was_up = earlier.any(|(adapter, port)| {
+                adapter.identity() == it.adapter.identity() && port.number == it.port.number && port.is_active()
+            });
+            history.count_flaps(&link.key, link.time, link.grew(Concept::LinkDowns).max(was_up.into()));
             continue;
         }
         link.check(limits, history, report);

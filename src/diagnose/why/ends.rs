@@ -131,7 +131,8 @@ impl<'a> Directory<'a> {
         mention.host.as_ref().and_then(by_name).or_else(by_address).or_else(by_ipoib)
     }
 
-    pub fn resolve(&self, mention: &Mention) -> Party<'a> {
+    /// An adapter that was typed must exist. One in a log may have another name inside the job's container.
+    pub fn resolve(&self, mention: &Mention, is_typed: bool) -> Party<'a> {
         let exact = self
             .by_port_address(mention)
             .or_else(|| self.by_selector(mention.host.as_ref().filter(|_| self.host_named(mention).is_none())?));
@@ -146,6 +147,12 @@ impl<'a> Directory<'a> {
             .filter(|rail| mention.adapter.as_ref() == Some(&rail.name) || has_gid(rail))
             .cloned()
             .collect_vec();
+        if let Some((host, adapter)) =
+            host.as_ref().zip(mention.adapter.as_ref()).filter(|_| is_typed && exact.is_none() && named.is_empty())
+        {
+            let label = format!("{host}:{adapter}");
+            return Party { host: label.clone(), label, ..Party::default() };
+        }
         let rails = exact
             .map(|(_, rail)| vec![rail.clone()])
             .or((!named.is_empty()).then_some(named))

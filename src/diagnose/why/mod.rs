@@ -1,5 +1,6 @@
 //! Which fault broke a job: the doctor's findings, ranked by how many failing pairs depend on each.
 
+mod blind_spots;
 mod ends;
 mod pair_rules;
 mod paths;
@@ -10,19 +11,16 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use self::{
-    ends::{Directory, Party},
-    paths::{Cables, rails_in_use},
-};
+use self::{ends::Directory, paths::Cables};
 use super::{
     Diagnosis, Finding, Severity,
     fabric::{Examined, HostPorts},
 };
 use crate::{
     catalog::Rule,
-    input::{Failure, JobLog, LOCAL_PROTECTION, RECEIVER_NOT_READY, RETRIES_EXCEEDED, Settings},
+    input::{JobLog, LOCAL_PROTECTION, RETRIES_EXCEEDED, Settings},
     model::{Cluster, Link},
-    types::{hostlist, words},
+    types::words,
 };
 
 /// Later failures may only follow from the first.
@@ -56,7 +54,14 @@ pub(crate) struct FollowedFailure {
 fn blame(finding: &Finding) -> f64 {
     let kind = match finding.rule.parse() {
         _ if !finding.is_problem() => 0.0,
-        Ok(Rule::DeadPeer) => 1.1,
+        // Silence alone may be the work of a bad cable.
+        Ok(Rule::DeadPeer) => {
+            if finding.severity == Severity::Critical {
+                1.1
+            } else {
+                0.8
+            }
+        }
         Ok(Rule::NodeMissing | Rule::LinkMissing | Rule::PortDown | Rule::PortInit | Rule::SubnetManager) => 1.0,
         Ok(
             Rule::LinkErrors | Rule::LinkFlap | Rule::PauseStorm | Rule::Gid | Rule::ReceiverNotReady | Rule::PcieAcs,
@@ -87,7 +92,8 @@ impl Tally {
 
     fn add_path(&mut self, findings: &[Finding], cables: &Cables, explained: &[&Finding], weight: f64) {
         let is_explained = |finding: &Finding| {
-            explained.iter().any(|dead| finding.subjects.iter().any(|subject| dead.subjects.contains(subject)))
+            matches!(finding.rule.parse(), Ok(Rule::NodeMissing | Rule::LinkMissing | Rule::PortDown | Rule::LinkFlap))
+                && explained.iter().any(|dead| finding.subjects.iter().any(|subject| dead.subjects.contains(subject)))
         };
         for finding in findings.iter().filter(|finding| blame(finding) > 0.0 && !is_explained(finding)) {
             let own = || finding.cause.iter().chain(&finding.covers);
@@ -106,22 +112,18 @@ impl Tally {
 pub(crate) fn why(cluster: &Cluster, diagnosis: &Diagnosis, log: &JobLog, settings: &Settings) -> Inquiry {
     let (directory, hosts) = (Directory::new(cluster, &log.hosts), HostPorts::of(cluster));
     let examined = cluster.fabric.as_ref().map(|fabric| Examined { fabric, hosts: &hosts, settings });
-    let resolved = log
-        .failures
-        .iter()
-        .map(|(line, failure)| (*line, failure, directory.resolve(&failure.local), directory.resolve(&failure.peer)));
+    let resolved = log.failures.iter().map(|(line, failure)| {
+        (*line, failure, directory.resolve(&failure.local, *line == 0), directory.resolve(&failure.peer, *line == 0))
+    });
     let pairs = resolved
         .unique_by(|(_, failure, local, peer)| (failure.status, local.label.clone(), peer.label.clone()))
         .collect_vec();
-    let loggers: HashSet<&str> = pairs
-        .iter()
-        .filter(|(_, failure, ..)| failure.status.is_some())
-        .map(|(_, _, local, _)| local.host.as_str())
-        .collect();
+    let loggers: HashSet<&str> =
+        pairs.iter().filter(|(line, ..)| *line > 0).map(|(_, _, local, _)| local.host.as_str()).collect();
     let (mut inquiry, mut tally) = (Inquiry::default(), Tally::default());
     for (index, (line, failure, local, peer)) in pairs.iter().enumerate() {
         inquiry.failures.push(FollowedFailure {
-            line: failure.status.map(|_| *line),
+            line: (*line > 0).then_some(*line),
             status: failure.status,
             from: local.label.clone(),
             to: peer.label.clone(),
@@ -158,7 +160,7 @@ pub(crate) fn why(cluster: &Cluster, diagnosis: &Diagnosis, log: &JobLog, settin
         })
         .collect();
     let parties = pairs.iter().map(|(_, failure, local, peer)| (*failure, local, peer)).collect_vec();
-    (inquiry.notes, inquiry.complete) = blind_spots(&directory, &parties, diagnosis);
+    (inquiry.notes, inquiry.complete) = blind_spots::find(&directory, &parties, &inquiry.route, log, diagnosis);
     if !tally.on_detours.is_empty() {
         let detours = words::some_of(tally.on_detours.iter().sorted());
         inquiry.notes.push(format!("off the routes, but on another shortest path: {detours}. If the fabric routes adaptively, add --adaptive-routing"));
@@ -173,45 +175,4 @@ pub(crate) fn why(cluster: &Cluster, diagnosis: &Diagnosis, log: &JobLog, settin
         None => "nothing points anywhere, but not everything could be seen".into(),
     };
     inquiry
-}
-
-/// What limits the answer, and whether enough was seen for "no suspect" to mean something.
-fn blind_spots(
-    directory: &Directory,
-    pairs: &[(&Failure, &Party, &Party)],
-    diagnosis: &Diagnosis,
-) -> (Vec<String>, bool) {
-    if pairs.is_empty() {
-        return (Vec::new(), true);
-    }
-    let parties = || pairs.iter().flat_map(|(_, local, peer)| [*local, *peer]);
-    let rails = || pairs.iter().flat_map(|(_, local, peer)| rails_in_use(local, peer));
-    let unknown = parties().filter(|party| party.rails.is_empty()).map(|party| party.host.as_str()).collect_vec();
-    let on_ethernet = rails().filter_map(|rail| rail.on_host).any(|(.., port)| port.is_ethernet());
-    let lacks_fabric = directory.now.is_none() && !on_ethernet;
-    let lacks_growth = directory.cluster.window().is_none();
-    let statuses = pairs
-        .iter()
-        .filter_map(|(failure, ..)| failure.status)
-        .filter(|status| ![RETRIES_EXCEEDED, RECEIVER_NOT_READY].contains(status))
-        .unique()
-        .join(", ");
-    let notes = [
-        (!unknown.is_empty()).then(|| format!("not found in any capture or node description: {}. Capture those hosts too, or run the job with NCCL_DEBUG=INFO so that the log ties addresses to names", hostlist::fold(unknown.iter().copied()))),
-        on_ethernet.then(|| "on RoCE only the two hosts are seen, and no switch between them".into()),
-        lacks_fabric.then(|| "there is no reading of the fabric; take one with `rdmascope capture --fabric`".into()),
-        lacks_growth.then(|| "with one reading nothing can be seen to grow or go down; give a capture from before the job with --since".into()),
-        (!statuses.is_empty()).then(|| format!("completion error {statuses} comes from a host or its application, not from the network; error 4 is usually PCIe ACS")),
-    ];
-    let gaps = diagnosis
-        .not_checked
-        .iter()
-        .filter(|check| check.rule == "input" || check.rule.parse() == Ok(Rule::AgentSilent))
-        .map(|check| check.reason.clone());
-    let is_complete = unknown.is_empty()
-        && !lacks_fabric
-        && !lacks_growth
-        && directory.cluster.gaps.is_empty()
-        && directory.now.is_none_or(|fabric| fabric.gaps().is_empty());
-    (notes.into_iter().flatten().chain(gaps.take(20)).collect(), is_complete)
 }

@@ -69,8 +69,13 @@ impl Directory<'_> {
             ..Subject::default()
         });
         let subjects = party.all_rails.iter().map(|rail| self.subject(rail)).chain(switch_ends);
+        let (severity, predicate) = if party.all_rails.iter().all(is_mute) {
+            (Warning, "has stopped answering")
+        } else {
+            (Critical, "went away")
+        };
         Some(
-            Finding::new(Rule::DeadPeer, Critical, subjects, format!("{} went away", party.host))
+            Finding::new(Rule::DeadPeer, severity, subjects, format!("{} {predicate}", party.host))
                 .evidence([evidence.into()]),
         )
     }

@@ -7,7 +7,7 @@ use crate::{
     catalog::{Concept, CounterSpec, port_counters},
     mad::{
         Attribute,
-        perf::{FIELDS, Field},
+        perf::{ERROR_FIELDS, FIELDS, Field},
         subnet::uses_reed_solomon,
     },
     model::{Change, Measured, per_second},
@@ -110,17 +110,30 @@ impl PortCounters {
         self.now.iter().filter(|cell| cell.is_saturated).map(|cell| FIELDS[usize::from(cell.field)].name)
     }
 
-    pub fn of(&self, concept: Concept) -> Option<FabricCounter> {
+    fn all_of(&self, concept: Concept) -> impl Iterator<Item = FabricCounter> {
         self.now
             .iter()
-            .find(|cell| SPECS[usize::from(cell.field)].concept == Some(concept))
+            .filter(move |cell| SPECS[usize::from(cell.field)].concept == Some(concept))
             .map(|cell| self.counter(*cell))
+    }
+
+    pub fn of(&self, concept: Concept) -> Option<FabricCounter> {
+        self.all_of(concept).next()
+    }
+
+    /// No error counter has moved or is full, as on nearly every port.
+    pub fn is_calm(&self) -> bool {
+        let errors = self.now.iter().take_while(|cell| usize::from(cell.field) < ERROR_FIELDS).enumerate();
+        errors.into_iter().all(|(index, cell)| {
+            !cell.is_saturated
+                && self.earlier.get(index).is_none_or(|old| (old.field, old.value) == (cell.field, cell.value))
+        })
     }
 }
 
 impl Measured for PortCounters {
     fn change(&self, concept: Concept) -> Option<Change> {
-        let counter = self.of(concept)?;
+        let counter = self.all_of(concept).max_by_key(|counter| counter.growth.map(Growth::at_least))?;
         Some(Change { name: counter.name.into(), growth: counter.delta().map(Growth::By).or(counter.growth)? })
     }
 }

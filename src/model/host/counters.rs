@@ -119,7 +119,8 @@ impl Counters {
 
     fn add(&mut self, source: Source, table: Option<&'static CounterTable>, name: &str, count: Count) -> &mut Counter {
         let spec = table.and_then(|table| table.get(name));
-        self.list.push_mut(Counter {
+        let index = self.list.len();
+        self.list.push(Counter {
             name: table.and_then(|table| table.intern(name)).map_or_else(|| Cow::Owned(name.to_owned()), Cow::Borrowed),
             source,
             netdev: None,
@@ -128,7 +129,8 @@ impl Counters {
             scale: spec.map_or(1, CounterSpec::scale),
             count,
             growth: None,
-        })
+        });
+        &mut self.list[index]
     }
 
     fn note_failure(&mut self, dir: &Dir, name: &str) {
@@ -217,10 +219,15 @@ impl Measured for Counters {
             let inexact = parts.iter().find(|counter| counter.growth.is_some_and(|growth| growth.exact().is_none()));
             let first = inexact.or(parts.iter().find(|counter| counter.growth.is_some()))?;
             if sum == 0 {
-                return Some(Change { name: first.name.to_string(), growth: first.growth? });
+                return Some(Change { name: first.name.clone(), growth: first.growth? });
             }
-            let name =
-                parts.iter().filter(|counter| proven(counter) > 0).map(|counter| &counter.name).unique().join(" + ");
+            let name = parts
+                .iter()
+                .filter(|counter| proven(counter) > 0)
+                .map(|counter| &counter.name)
+                .unique()
+                .join(" + ")
+                .into();
             Some(Change { name, growth: if inexact.is_some() { Growth::AtLeast(sum) } else { Growth::By(sum) } })
         };
         let changes = self.by_source(concept).iter().filter_map(of_source).collect_vec();

@@ -208,7 +208,11 @@ impl<'a> PortList<'a> {
         }
         let (count, when) = (
             words::count(self.ports.len(), "port"),
-            if self.window_seconds.is_some() { "new errors" } else { "errors, of unknown age" },
+            if self.window_seconds.is_some() {
+                "errors that grew, or whose growth cannot be seen"
+            } else {
+                "errors, of unknown age"
+            },
         );
         writeln!(out, "{}{count} with {when}", if self.is_empty() { "" } else { "\n" })
     }

@@ -114,10 +114,13 @@ impl Sweep<'_> {
     }
 
     fn read_counters(&mut self, node: usize, agent: u8) {
+        let may_spare_queries = |offer: perf::Offer| match self.wants.counters {
+            CounterDepth::AnyErrors => true,
+            CounterDepth::All => offer.has_extended() && !offer.has_extended_errors(),
+            _ => false,
+        };
         match self.sample.nodes[node].offer(agent).zip(self.reachable_lid(node, agent)) {
-            Some((offer, lid))
-                if self.wants.counters == CounterDepth::AnyErrors && self.is_switch(node) && offer.sums_ports() =>
-            {
+            Some((offer, lid)) if self.is_switch(node) && offer.sums_ports() && may_spare_queries(offer) => {
                 self.window.submit(
                     node,
                     perf::query(lid, offer.error_attribute(), perf::ALL_PORTS),
@@ -143,14 +146,28 @@ impl Sweep<'_> {
         }
     }
 
+    /// Where a switch's ports sum to no errors and no waiting, each has none, and the sum stands for its answer.
     pub(super) fn hear_error_sum(&mut self, node: usize, outcome: Reading<Payload>) {
-        let is_clean = outcome
+        let wants_all = self.wants.counters == CounterDepth::All;
+        let fields = 0..if wants_all { perf::NON_TRAFFIC_FIELDS } else { perf::ERROR_FIELDS };
+        let clean_sum = outcome
             .ok()
-            .zip(self.sample.nodes[node].offer(0))
-            .is_some_and(|(sum, offer)| !perf::has_any(0..perf::ERROR_FIELDS, offer, &sum));
-        if !is_clean {
-            self.read_each_port(node, 0);
+            .filter(|sum| self.sample.nodes[node].offer(0).is_some_and(|offer| !perf::has_any(fields, offer, sum)));
+        if let Some(sum) = &clean_sum {
+            if !wants_all {
+                return;
+            }
+            for port in 1..=self.infos[node].port_count {
+                self.sample.nodes[node]
+                    .ports
+                    .entry(port)
+                    .or_default()
+                    .answers
+                    .insert(Attribute::PortCounters, sum.clone());
+                self.follow_up(node, port, Attribute::PortCounters);
+            }
         }
+        self.read_each_port(node, 0);
     }
 
     /// Asks what an answer about a port leads to.

@@ -40,7 +40,7 @@ pub(super) fn read(lane: &Lane, pass: &Arc<Pass>, name: &str, dir: Place) {
 
 fn read_device(lane: &Lane, pass: &Arc<Pass>, name: &str, dir: &Place, ports: &[String]) {
     if pass.sources.contains(Sources::COUNTERS) {
-        read_hardware_counters(lane, &dir.join("hw_counters"));
+        lane.counters(&dir.join("hw_counters"), false);
     }
     let netdevs = netdev::Netdevs::new(pass);
     if pass.sources.contains(Sources::PORTS) {
@@ -74,9 +74,9 @@ fn read_port(lane: &Lane, pass: &Arc<Pass>, adapter: &str, port: &Place, number:
     }
     if pass.sources.contains(Sources::COUNTERS) {
         for dir in [port.join("counters"), port.join("counters_ext")] {
-            lane.list(&dir).iter().for_each(|name| lane.file_unless_refused(dir.join(name)));
+            lane.counters(&dir, true);
         }
-        let in_sysfs = read_hardware_counters(lane, &port.join("hw_counters"));
+        let in_sysfs = lane.counters(&port.join("hw_counters"), false);
         netlink::read_port_counters(lane, pass, adapter, port, number, in_sysfs);
     }
     if pass.sources.contains(Sources::ADDRESSES) {
@@ -90,14 +90,6 @@ fn read_port(lane: &Lane, pass: &Arc<Pass>, adapter: &str, port: &Place, number:
             read_slot(lane, pkeys.join(&index), |_| ());
         }
     }
-}
-
-/// True if there are any.
-fn read_hardware_counters(lane: &Lane, dir: &Place) -> bool {
-    let names = lane.list(dir);
-    // `lifespan` is the cache time, not a counter.
-    names.iter().filter(|name| *name != "lifespan").for_each(|name| lane.file(dir.join(name)));
-    !names.is_empty()
 }
 
 fn read_gids(lane: &Lane, port: &Place) {

@@ -27,7 +27,9 @@ fn address_of(dir: &Path) -> Option<&str> {
 
 /// The PCI functions from `dir` up to the root.
 fn functions_above(dir: &Path) -> Vec<PathBuf> {
-    let real = dir.canonicalize().or_else(|_| fs::read_link(dir)).unwrap_or_default();
+    let real = fs::read_link(dir)
+        .map(|target| dir.canonicalize().unwrap_or(target))
+        .unwrap_or_else(|_| address_of(dir).map(|_| dir.to_owned()).unwrap_or_default());
     real.ancestors().filter(|ancestor| address_of(ancestor).is_some()).map(Path::to_owned).collect()
 }
 

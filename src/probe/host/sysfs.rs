@@ -4,8 +4,11 @@ use std::{
     fs::{self, File},
     io::{self, Read},
     path::Path,
+    sync::Arc,
     time::{Duration, Instant},
 };
+
+use rustix::fs::{Mode, OFlags, openat};
 
 use super::lane::{Lane, Place};
 use crate::capture::Raw;
@@ -15,8 +18,12 @@ const REFUSAL_PAUSE: Duration = Duration::from_secs(3600);
 
 /// The kernel hands over a whole attribute in one read, so a second would only cost time.
 pub(super) fn attribute(path: &Path) -> io::Result<Vec<u8>> {
+    first_page(File::open(path)?)
+}
+
+fn first_page(mut file: File) -> io::Result<Vec<u8>> {
     let mut page = [0; 4096];
-    let length = File::open(path)?.read(&mut page)?;
+    let length = file.read(&mut page)?;
     Ok(page[..length].to_vec())
 }
 
@@ -68,19 +75,28 @@ impl Lane {
         });
     }
 
-    /// Like `file`, but a refusal is remembered instead of provoked again.
-    pub(super) fn file_unless_refused(&self, place: Place) {
-        self.queue(place, |lane, place| {
-            let remembered = lane.memory().refused.get(&place.key).cloned();
-            if let Some((raw, _)) = remembered.filter(|(_, when)| when.elapsed() < REFUSAL_PAUSE) {
-                return lane.put(&place.key, raw);
-            }
-            let raw = Raw::from(attribute(&place.path));
-            if raw == (Raw::Errno { errno: libc::EINVAL }) {
-                lane.memory().refused.insert(place.key.clone(), (raw.clone(), Instant::now()));
-            }
-            lane.put(&place.key, raw);
-        });
+    /// Reads every counter of a directory, and says whether it has any. Each is opened from the directory, which
+    /// spares the kernel the rest of the path. With `remembers_refusals`, a refusal is not provoked again.
+    pub(super) fn counters(&self, dir: &Place, remembers_refusals: bool) -> bool {
+        let names = self.list(dir);
+        let Some(opened) = names.first().and_then(|_| File::open(&dir.path).ok()).map(Arc::new) else { return false };
+        // `lifespan` is the cache time, not a counter.
+        for name in names.into_iter().filter(|name| name != "lifespan") {
+            let opened = opened.clone();
+            self.queue(dir.join(&name), move |lane, place| {
+                let remembered = lane.memory().refused.get(&place.key).cloned();
+                if let Some((raw, _)) = remembered.filter(|(_, when)| when.elapsed() < REFUSAL_PAUSE) {
+                    return lane.put(&place.key, raw);
+                }
+                let file = openat(&*opened, &name, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
+                let raw = Raw::from(file.map_err(io::Error::from).and_then(|file| first_page(file.into())));
+                if remembers_refusals && raw == (Raw::Errno { errno: libc::EINVAL }) {
+                    lane.memory().refused.insert(place.key.clone(), (raw.clone(), Instant::now()));
+                }
+                lane.put(&place.key, raw);
+            });
+        }
+        true
     }
 
     pub(super) fn link(&self, place: &Place) {
