@@ -19,10 +19,10 @@ with tempfile.TemporaryDirectory() as folder:
     capture = fmt.read(host)
     for number in range(2000):
         fmt.write(captures / f"gpu{number:04}", capture | {"host": f"gpu{number:04}"})
-    print("doctor, 2,000 hosts and their fabric:", measure([BINARY, "doctor", "--from", str(captures)], runs=1))
+    print("doctor, 2,000 hosts and their fabric:", measure([BINARY, "doctor", "--from", str(captures)], 1))
     block = (
         PROJECT / "demo/job.log"
     ).read_bytes() + b"[rank 3] step 4004 loss 0.002 lr 1e-4 tokens/s 51234 grad_norm 0.91\n" * 200
     with log.open("wb") as file:
         file.writelines([block] * (10**9 // len(block)))
-    print("why, a 1 GB log:", measure([BINARY, "why", str(log), "--from", "demo"], runs=1))
+    print("why, a 1 GB log:", measure([BINARY, "why", str(log), "--from", "demo"], 1))

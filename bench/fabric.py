@@ -17,7 +17,7 @@ def compare(way: str, ours: str, peer: str | None, **environment: str) -> None:
         stats = json.loads(Path("stats.json").read_text())
         line += "".join(f", {stats[key]} {key}" for key in ("mads", "overruns", "sets"))
     if peer:
-        theirs = measure([way, *peer.split()], runs=1, **environment)
+        theirs = measure([way, *peer.split()], 1, **environment)
         line += f"; {peer} {theirs.seconds:.2f} s: {theirs.seconds / own.seconds:.1f}x"
     print(line, flush=True)
 

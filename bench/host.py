@@ -14,7 +14,7 @@ import capture_format as fmt  # noqa: E402
 with tempfile.TemporaryDirectory() as folder:
     saved = Path(folder, "capture")
     subprocess.run([BINARY, "capture", "--root", sys.argv[1], "-o", saved], check=True, stdout=subprocess.DEVNULL)
-    print("doctor --since:", measure([BINARY, "doctor", "--root", sys.argv[1], "--since", str(saved)], runs=51))
+    print("doctor --since:", measure([BINARY, "doctor", "--root", sys.argv[1], "--since", str(saved)], 51))
     capture = fmt.read(saved)
     for count in (10_000, 100_000):
         ends = (fmt.connection(n, ("192.0.2.1", n % 65536), ("192.0.2.2", 7174)) for n in range(count))
@@ -26,7 +26,7 @@ with tempfile.TemporaryDirectory() as folder:
         }
         del capture["samples"][0]["host"]["adapters"][1:]
         fmt.write(saved, capture)
-        for flags in ([], ["--json"]):
+        for flags in (list[str](), ["--json"]):
             print(
                 f"qps {' '.join(flags)}, {count:,} queue pairs:", measure([BINARY, "qps", "--from", str(saved), *flags])
             )

@@ -105,7 +105,7 @@ def fabric(with_peer: bool) -> None:
             f"scrape: {scrape(port, 5)[0]:.3f} s, or {scrape(port, 5, **{'Accept-Encoding': 'gzip'})[0]:.3f} s gzipped"
         )
     if with_peer:
-        peer = measure(["wire", "ibqueryerrors", "--counters"], runs=1).seconds
+        peer = measure(["wire", "ibqueryerrors", "--counters"], 1).seconds
         print(f"ibqueryerrors --counters: {peer:.2f} s, {peer / sweep:.1f}x")
 
 

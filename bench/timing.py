@@ -24,7 +24,7 @@ class Cost:
         return f"{self.seconds:.4g} s, {self.cpu_seconds:.2f} s of CPU, {self.megabytes:.1f} MB, exit {self.code}"
 
 
-def measure(command: list[str], runs: int = 3, **environment: str) -> Cost:
+def measure(command: list[str], runs: int = 3, /, **environment: str) -> Cost:
     """The median time, and the peak memory as GNU time sees it."""
     times = []
     with tempfile.NamedTemporaryFile("r") as usage:

@@ -94,7 +94,7 @@ class Lab:
         if pulled:
             recable(f'Unlink "{pulled[0]}"[{pulled[1]}]')
         Path("log").write_text(
-            f"{logger}:1:2 [0] net_ib.cc:1 NCCL WARN NET/IB : Got completion from peer {peer}<4> with error 12, opcode 0\n"
+            f"{logger}:1:2 [0] x.cc:1 NCCL WARN NET/IB : Got completion from peer {peer}<4> with error 12, opcode 0\n"
         )
         suspects = json.loads(sim(BINARY, "why", "log", "--since", "before", "--json"))["suspects"]
         if pulled:

@@ -193,7 +193,8 @@ def sample(seconds: int) -> Json:
     adapters = {"bnxt_re0": bnxt_re(seconds), "cxgb4_0": cxgb4(seconds)} | {
         f"mlx5_{n}": mlx5(n, seconds) for n in range(3)
     }
-    listing = "rc qp sq id 1026 rq id 1027 state 1 onchip 1 ep tid 36 state 7 198.51.100.17:871/871->198.51.100.2:20049/20049\n\0"
+    listing = "rc qp sq id 1026 rq id 1027 state 1 onchip 1 ep tid 36 state 7 "
+    listing += "198.51.100.17:871/871->198.51.100.2:20049/20049\n\0"
     files = {
         "sys/kernel/debug/iw_cxgb4/0000:b8:00.0/qps": listing,
         **process(TRAINER, "python3", "/system.slice/slurmstepd.scope/job_90210/step_0/user/task_0", 6 << 20),

@@ -117,7 +117,9 @@ impl JobLog {
         let (mut parser, mut line, mut number) = (Parser::default(), Vec::new(), 1);
         while reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
             if parser.awaits_peer() && line.windows(4).any(|word| word == b" QP ") || NOTABLE.is_match(&line) {
-                parser.read_line(&COLOUR.replace_all(&String::from_utf8_lossy(&line), ""), number);
+                // Progress bars end their lines with a bare carriage return.
+                let text = String::from_utf8_lossy(&line);
+                COLOUR.replace_all(&text, "").split('\r').for_each(|part| parser.read_line(part, number));
             }
             number += u64::from(line.ends_with(b"\n"));
             parser.flush_before(number.saturating_sub(MAX_LINES_APART));
@@ -160,11 +162,11 @@ impl Parser {
                 group(&NCCL_ADDRESS, line).and_then(address).zip(group(&NCCL_HOST, line).map(str::to_owned));
             return self.log.hosts.extend(announced.filter(|_| self.log.hosts.len() < MAX_ADDRESSES));
         }
-        if FLUSH.is_match(line) {
+        if (line.contains("Got completion") || line.contains("handle_wc]")) && FLUSH.is_match(line) {
             return self.log.flushes += 1;
         }
         if self.log.errors >= MAX_ERRORS_READ {
-            return self.log.errors += 1;
+            return self.log.errors += u64::from(!line.trim().is_empty());
         }
         if let Some(failure) =
             nccl(line).or_else(|| nccl_port_event(line)).or_else(|| ucx(line)).or_else(|| open_mpi(line))
@@ -296,9 +298,10 @@ mod tests {
         let flush = format!(
             "n9:1:2 [0] x.cc:1 NCCL WARN NET/IB: Got completion {peer} status=IBV_WC_WR_FLUSH_ERR(5) opcode=X(0)\n"
         );
-        for ((shape, expected), prefix) in
-            itertools::iproduct!(shapes, ["", " 12: ", "[rank3]:\x1b[31m", "[default0]:[2026-01-02 03:04:05] "])
-        {
+        for ((shape, expected), prefix) in itertools::iproduct!(
+            shapes,
+            ["", " 12: ", "[rank3]:\x1b[31m", "n7:1:2 [0] NCCL INFO 50%\r", "[default0]:[2026-01-02 03:04:05] "]
+        ) {
             assert_eq!(
                 first(&format!("loss 0.5\n{flush}{prefix}n1:10:11 [0] net_ib.cc:9 NCCL WARN {shape}\x1b[0m\r\n")),
                 expected

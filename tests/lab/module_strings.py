@@ -23,10 +23,8 @@ with tempfile.NamedTemporaryFile() as module:
     if not sys.argv[2]:
         print("\n".join(tool("strings")))
         sys.exit()
-    *_, section, size, _ = table = next(
-        line for line in tool("objdump", "-t") if line.endswith(f" {sys.argv[2]}")
-    ).split()
-    start = int(table[0], 16)
+    table = next(line for line in tool("objdump", "-t") if line.endswith(f" {sys.argv[2]}")).split()
+    start, section, size = int(table[0], 16), table[-3], table[-2]
     offsets = {
         row[1]: int(row[5], 16) for row in map(str.split, tool("objdump", "-h")) if len(row) == 7 and row[0].isdigit()
     }

@@ -51,6 +51,10 @@ impl Fabric {
     }
 
     fn note_silence(&mut self, &Unanswered { node, port, attribute, reason }: &Unanswered) {
+        // SHARP's nodes are not known to have counters at all.
+        if attribute.class() == Class::Performance && self.nodes[node].is_aggregation_node() {
+            return;
+        }
         let is_whole_switch = attribute == Attribute::ClassPortInfo && port == Some(0);
         let has_port0 = self.nodes[node].has_enhanced_port0;
         let is_hit = |number: u8| if is_whole_switch { number != 0 || has_port0 } else { Some(number) == port };
