@@ -10,6 +10,8 @@ use textwrap::core::display_width;
 
 pub const COLUMNS: usize = 100;
 const NOTHING: &str = "-";
+/// No cell can hold this, as [`clean`] escapes it.
+const BETWEEN_CELLS: char = '\t';
 
 /// Control characters, and those that reorder or break the text around them.
 pub fn is_unsafe(letter: char) -> bool {
@@ -49,7 +51,8 @@ pub fn notes(out: &mut dyn Write, notes: &[String]) -> io::Result<()> {
 /// A column that has nothing in any row is left out. A heading that begins with `>` is set flush right.
 pub struct Table {
     headings: Vec<&'static str>,
-    rows: Vec<Vec<String>>,
+    /// One string a row, as a large fabric has over 100,000.
+    rows: Vec<Box<str>>,
 }
 
 impl Table {
@@ -59,28 +62,42 @@ impl Table {
 
     /// Each row must have a cell for every heading.
     pub fn of_rows(headings: &[&'static str], rows: impl Iterator<Item = Vec<String>>) -> Self {
-        let cleaned = |text: String| if text.contains(is_unsafe) { clean(&text).into_owned() } else { text };
-        Self { headings: headings.into(), rows: rows.map(|row| row.into_iter().map(cleaned).collect()).collect() }
+        let mut line = String::new();
+        let joined = |row: Vec<String>| {
+            line.clear();
+            for text in &row {
+                line.push_str(&clean(text));
+                line.push(BETWEEN_CELLS);
+            }
+            line.as_str().into()
+        };
+        Self { headings: headings.into(), rows: rows.map(joined).collect() }
+    }
+
+    fn cells(&self) -> impl Iterator<Item = Vec<&str>> {
+        self.rows.iter().map(|row| row.split_terminator(BETWEEN_CELLS).collect())
     }
 
     /// The same rows with only some of the columns.
     pub fn select(&self, keep: impl Fn(&str) -> bool) -> Self {
         let kept: Vec<usize> =
             (0..self.headings.len()).filter(|&column| keep(self.headings[column].trim_start_matches('>'))).collect();
-        let rows = self.rows.iter().map(|row| kept.iter().map(|&column| row[column].clone()).collect()).collect();
-        Self { headings: kept.iter().map(|&column| self.headings[column]).collect(), rows }
+        let headings: Vec<_> = kept.iter().map(|&column| self.headings[column]).collect();
+        Self::of_rows(&headings, self.cells().map(|row| kept.iter().map(|&column| row[column].into()).collect()))
     }
 
     /// The index and width of each column that is shown.
     fn layout(&self) -> Vec<(usize, usize)> {
-        let width = |column: usize| {
-            let cells = || self.rows.iter().map(move |row| row[column].as_str());
-            let heading = self.headings[column].trim_start_matches('>');
-            cells()
-                .any(|text| !matches!(text, "" | NOTHING))
-                .then(|| (column, cells().chain([heading]).map(width_of).max().unwrap_or(0)))
-        };
-        (0..self.headings.len()).filter_map(width).collect()
+        let mut columns: Vec<(usize, bool)> =
+            self.headings.iter().map(|heading| (width_of(heading.trim_start_matches('>')), false)).collect();
+        for row in &self.rows {
+            for ((width, is_shown), text) in columns.iter_mut().zip(row.split_terminator(BETWEEN_CELLS)) {
+                *width = width_of(text).max(*width);
+                *is_shown |= !matches!(text, "" | NOTHING);
+            }
+        }
+        let shown = |(column, (width, is_shown)): (usize, (usize, bool))| is_shown.then_some((column, width));
+        columns.into_iter().enumerate().filter_map(shown).collect()
     }
 
     pub fn fits(&self) -> bool {
@@ -91,8 +108,7 @@ impl Table {
     pub fn lines(&self) -> impl Iterator<Item = String> {
         let layout = self.layout();
         let headings: Vec<&str> = self.headings.iter().map(|heading| heading.trim_start_matches('>')).collect();
-        let rows = self.rows.iter().map(|row| row.iter().map(String::as_str).collect());
-        (!self.rows.is_empty()).then_some(headings).into_iter().chain(rows).map(move |row: Vec<&str>| {
+        (!self.rows.is_empty()).then_some(headings).into_iter().chain(self.cells()).map(move |row: Vec<&str>| {
             let mut line = String::with_capacity(COLUMNS);
             for &(column, width) in &layout {
                 let padding = width - width_of(row[column]);
