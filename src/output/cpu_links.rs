@@ -25,6 +25,8 @@ pub struct LinkList<'a> {
     window_seconds: Option<f64>,
     links: Vec<LinkRow<'a>>,
     #[serde(skip)]
+    time: Option<String>,
+    #[serde(skip)]
     many_hosts: bool,
 }
 
@@ -113,6 +115,7 @@ impl<'a> LinkList<'a> {
         Self {
             window_seconds: cluster.window().map(|window| window.as_secs_f64()),
             links: links(cluster).map(LinkRow::new).collect(),
+            time: cluster.hosts.iter().map(|host| host.time).max().map(|time| time.to_string()),
             many_hosts: cluster.hosts.len() > 1,
         }
     }
@@ -199,6 +202,7 @@ impl<'a> LinkList<'a> {
         let rows = self.links.iter().flat_map(|it| {
             it.events.iter().map(|(name, event)| {
                 [
+                    field(self.time.as_ref()),
                     it.host.into(),
                     it.pmu.into(),
                     it.socket.to_string(),
@@ -214,7 +218,7 @@ impl<'a> LinkList<'a> {
         });
         csv::write(
             out,
-            ["host", "pmu", "socket", "link", "load", "event", "status", "count", "per_second", "watched"],
+            ["time", "host", "pmu", "socket", "link", "load", "event", "status", "count", "per_second", "watched"],
             is_first,
             rows,
         )

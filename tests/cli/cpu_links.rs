@@ -118,3 +118,12 @@ fn socket_rules_fire_and_stay_quiet() {
     );
     assert!(text(&find(&demo_with("doctor", &[])["findings"], "rule", "numa-remote")["action"]).starts_with("Bind"));
 }
+
+#[test]
+fn csv_rows_begin_with_the_time_as_those_of_counters_do() {
+    for command in ["cpu-links", "counters"] {
+        let csv = run(&format!("{command} --csv --from demo")).out;
+        let starts: Vec<Vec<&str>> = csv.lines().take(2).map(|line| line.split(',').take(2).collect()).collect();
+        assert_eq!(starts, [["time", "host"], ["2026-03-02T03:10:00Z", "gpu017"]], "{command}");
+    }
+}
