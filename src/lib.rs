@@ -19,6 +19,10 @@ mod capture;
 mod catalog;
 mod cli;
 mod diagnose;
+#[cfg(fuzzing)]
+pub mod fuzz;
+#[cfg(all(test, not(fuzzing)))]
+mod fuzz;
 mod input;
 mod mad;
 mod model;

@@ -2,14 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use litemap::LiteMap;
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::{
     mad::{Attribute, Payload, perf::Offer, subnet::PortInfo},
     types::Reason,
 };
 
-pub(crate) type Answers = BTreeMap<Attribute, Payload>;
+/// Sorted vectors, as a tree for each of a hundred thousand ports would take several times the memory.
+pub(crate) type Answers = LiteMap<Attribute, Payload>;
+
+/// On its own, an empty `LiteMap` is written as a list.
+fn as_map<K: Serialize, V: Serialize, S: Serializer>(map: &LiteMap<K, V>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(map.iter())
+}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct FabricSample {
@@ -26,8 +33,10 @@ pub(crate) struct NodeSample {
     /// The directed route by which it was asked.
     #[serde(with = "hex")]
     pub route: Vec<u8>,
+    #[serde(serialize_with = "as_map")]
     pub answers: Answers,
-    pub ports: BTreeMap<u8, PortSample>,
+    #[serde(serialize_with = "as_map")]
+    pub ports: LiteMap<u8, PortSample>,
     /// The blocks of a switch's forwarding table.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub forwarding: BTreeMap<u16, Payload>,
@@ -40,6 +49,7 @@ pub(crate) struct PortSample {
     /// The index of the node at the far end, and its port.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peer: Option<(usize, u8)>,
+    #[serde(serialize_with = "as_map")]
     pub answers: Answers,
 }
 
@@ -52,6 +62,31 @@ pub(crate) struct Unanswered {
     pub reason: Reason,
 }
 
+impl FabricSample {
+    /// A copy with only the answers that `keeps` chooses.
+    pub fn with_only(&self, keeps: impl Fn(Attribute) -> bool) -> Self {
+        let port = |port: &PortSample| {
+            let mut answers = Answers::with_capacity(port.answers.len());
+            for (&attribute, data) in port.answers.iter().filter(|(attribute, _)| keeps(**attribute)) {
+                answers.insert(attribute, data.clone());
+            }
+            PortSample { peer: port.peer, answers }
+        };
+        let node = |node: &NodeSample| NodeSample {
+            route: node.route.clone(),
+            answers: node.answers.clone(),
+            ports: node.ports.iter().map(|(number, read)| (*number, port(read))).collect(),
+            forwarding: node.forwarding.clone(),
+            counted_after_us: node.counted_after_us,
+        };
+        Self {
+            nodes: self.nodes.iter().map(node).collect(),
+            unanswered: self.unanswered.clone(),
+            failure: self.failure.clone(),
+        }
+    }
+}
+
 impl NodeSample {
     pub fn port_answer(&self, port: u8, attribute: Attribute) -> Option<&Payload> {
         self.ports.get(&port)?.answers.get(&attribute)
@@ -59,13 +94,13 @@ impl NodeSample {
 
     pub fn port_info(&self, port: u8) -> Option<PortInfo<'_>> {
         let own = self.port_answer(port, Attribute::PortInfo)?;
-        let base = if self.ports.contains_key(&0) { self.port_answer(0, Attribute::PortInfo)? } else { own };
+        let base = if self.agent_port(port) == 0 { self.port_answer(0, Attribute::PortInfo)? } else { own };
         Some(PortInfo { own, base, mellanox: self.port_answer(port, Attribute::MellanoxPortInfo) })
     }
 
     /// The port at whose LID `port`'s counters are asked for: itself, or a switch's port 0.
     pub fn agent_port(&self, port: u8) -> u8 {
-        if self.ports.contains_key(&0) { 0 } else { port }
+        if matches!(self.ports.first(), Some((0, _))) { 0 } else { port }
     }
 
     pub fn offer(&self, port: u8) -> Option<Offer> {

@@ -14,6 +14,9 @@ use serde::{
 };
 
 const MAX_UNPACKED_BYTES: u64 = 1 << 30;
+const MAX_PACKED_BYTES: u64 = 256 << 20;
+/// Content past this size is measured before it is held, so that a refusal takes little memory.
+const USUAL_UNPACKED_BYTES: u64 = 32 << 20;
 const MAX_LABEL_BYTES: u64 = 1 << 16;
 
 /// A file that could not be read or written. It prints as the file's name and the cause.
@@ -53,19 +56,25 @@ impl Format {
     }
 
     pub fn load<T: DeserializeOwned>(&self, path: &Path) -> Result<T, FileError> {
-        self.decode(open(path)?, path)
+        self.decode(&read_whole(path)?, path)
     }
 
-    pub fn decode<T: DeserializeOwned>(&self, packed: impl Read, path: &Path) -> Result<T, FileError> {
-        let mut unpacked = BufReader::new(GzDecoder::new(packed)).take(MAX_UNPACKED_BYTES);
-        self.read_label::<IgnoredAny>(&mut unpacked, path)?;
-        let mut json = Vec::new();
-        unpacked.read_to_end(&mut json).map_err(|error| self.damaged(path, error))?;
-        if unpacked.limit() == 0 {
-            return Err(FileError::new(
-                path,
-                format!("unpacks to more than the limit of {} MiB", MAX_UNPACKED_BYTES >> 20),
-            ));
+    pub fn decode<T: DeserializeOwned>(&self, packed: &[u8], path: &Path) -> Result<T, FileError> {
+        let content = || {
+            let mut unpacked = BufReader::new(GzDecoder::new(packed));
+            self.read_label::<IgnoredAny>(&mut unpacked, path).map(|_| unpacked)
+        };
+        let (mut json, mut usual) = (Vec::new(), content()?.take(USUAL_UNPACKED_BYTES));
+        usual.read_to_end(&mut json).map_err(|error| self.damaged(path, error))?;
+        if usual.limit() == 0 {
+            let size = io::copy(&mut content()?.take(MAX_UNPACKED_BYTES), &mut io::sink());
+            if size.map_err(|error| self.damaged(path, error))? == MAX_UNPACKED_BYTES {
+                return Err(FileError::new(
+                    path,
+                    format!("unpacks to more than the limit of {} MiB", MAX_UNPACKED_BYTES >> 20),
+                ));
+            }
+            usual.into_inner().read_to_end(&mut json).map_err(|error| self.damaged(path, error))?;
         }
         serde_json::from_slice(&json).map_err(|error| self.damaged(path, error))
     }
@@ -107,6 +116,16 @@ impl Format {
 
 pub(crate) fn open(path: &Path) -> Result<File, FileError> {
     File::open(path).map_err(|error| FileError::new(path, error))
+}
+
+/// It is read once, so it may be a pipe.
+pub(crate) fn read_whole(path: &Path) -> Result<Vec<u8>, FileError> {
+    let (mut bytes, mut file) = (Vec::new(), open(path)?.take(MAX_PACKED_BYTES));
+    file.read_to_end(&mut bytes).map_err(|error| FileError::new(path, error))?;
+    if file.limit() == 0 {
+        return Err(FileError::new(path, format!("is larger than the limit of {} MiB", MAX_PACKED_BYTES >> 20)));
+    }
+    Ok(bytes)
 }
 
 /// Writes beside `path` and renames, so a crash or a full disk leaves the old file whole.

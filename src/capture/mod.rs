@@ -11,9 +11,9 @@ use std::{path::Path, time::Duration};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use fabric::{FabricSample, NodeSample, Unanswered};
+pub(crate) use fabric::{FabricSample, NodeSample, PortSample, Unanswered};
 pub use file::FileError;
-pub(crate) use file::{Format, open, write_atomically};
+pub(crate) use file::{Format, open, read_whole, write_atomically};
 pub(crate) use files::{Dir, Files, Raw};
 
 /// Two of the reasons that an adapter's `skipped` reading can give.

@@ -15,13 +15,7 @@ use super::{
     flags::{Repeat, Shared},
     observer::{Observer, Plan},
 };
-use crate::{
-    capture::Capture,
-    model::{Cluster, Fabric},
-    output::text::clean,
-    probe::Sources,
-    types::words,
-};
+use crate::{capture::Capture, model::Cluster, output::text::clean, probe::Sources, types::words};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -67,7 +61,6 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
     };
     let cluster = Cluster::of_capture(&capture, None);
     let gaps = cluster.gaps_with(|host| host.gaps(|_, port| port.is_none()));
-    let gaps: Vec<String> = gaps.into_iter().chain(cluster.fabric.iter().flat_map(Fabric::gaps)).collect();
     if cluster.is_empty() {
         bail!("nothing was written: {}", gaps.join("; "));
     }

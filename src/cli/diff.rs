@@ -28,11 +28,11 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
         Plan { host: Some(Sources::all()), welcomes_fabric: true, compares_as_given: true, ..Plan::default() },
     )?
     .next(None)?;
-    let fabrics = cluster.fabric.iter().filter_map(|fabric| Some([fabric, fabric.earlier.as_deref()?])).flatten();
-    let has_common = fabrics.clone().next().is_some() || cluster.hosts.iter().any(|host| host.earlier.is_some());
+    let earlier_fabric = cluster.fabric.as_ref().and_then(|fabric| fabric.earlier.as_deref());
+    let has_common = earlier_fabric.is_some() || cluster.hosts.iter().any(|host| host.earlier.is_some());
     ensure!(has_common, "{} and {} have no host or fabric in common", args.earlier.display(), args.later.display());
-    let gaps: Vec<String> =
-        cluster.gaps_with(|host| host.gaps(|_, _| true)).into_iter().chain(fabrics.flat_map(Fabric::gaps)).collect();
+    let mut gaps = cluster.gaps_with(|host| host.gaps(|_, _| true));
+    gaps.extend(earlier_fabric.into_iter().flat_map(Fabric::gaps));
     let list = DifferenceList { changes: differences(&cluster), complete: gaps.is_empty() };
     console.answer(&list, |out| list.write(out))?;
     let exit = console::finish(&gaps);

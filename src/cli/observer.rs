@@ -19,7 +19,7 @@ use crate::{
     input::{Entry, Library, NameMap, Settings},
     model::{Cluster, Fabric, Snapshot},
     probe::{FabricProbe, Probe, Sources, Wants},
-    types::hostlist,
+    types::hostlist::{self, HostSet},
 };
 
 /// What a command wants to see.
@@ -48,7 +48,7 @@ pub(super) struct Observer<'a> {
     plan: Plan<'a>,
     pub settings: Settings,
     names: NameMap,
-    hosts: Vec<String>,
+    hosts: HostSet,
     feed: Feed,
     since: Option<Library>,
     answers: u64,
@@ -64,8 +64,11 @@ enum Feed {
 impl<'a> Observer<'a> {
     pub fn new(shared: &Shared, plan: Plan<'a>) -> Result<Self> {
         let settings = shared.settings()?;
-        let hosts =
-            hostlist::expand(shared.hosts.as_deref().unwrap_or_default()).map_err(Error::msg).context("--hosts")?;
+        let hosts = hostlist::expand(shared.hosts.as_deref().unwrap_or_default())
+            .map_err(Error::msg)
+            .context("--hosts")?
+            .into_iter()
+            .collect();
         let since = shared.since.as_ref().map(|path| Library::open(std::slice::from_ref(path))).transpose()?;
         let feed = if shared.from.is_empty() {
             let mut host = plan.host.map(|sources| shared.host_options(sources, &settings));
@@ -101,9 +104,15 @@ impl<'a> Observer<'a> {
         mut answer: impl FnMut(&Cluster, &mut Console) -> Result<Exit>,
     ) -> Result<Exit> {
         let mut exit = DONE;
+        let mut last = None;
         while self.has_more() && !console.is_closed {
-            exit = answer(&self.next(None)?, console)?;
+            drop(last);
+            let cluster = self.next(None)?;
+            exit = answer(&cluster, console)?;
+            last = Some(cluster);
         }
+        // The process is about to end, and need not wait for a large fabric to be freed.
+        std::mem::forget((last, self.latest));
         Ok(exit)
     }
 

@@ -10,8 +10,11 @@ use rayon::prelude::*;
 use crate::{
     capture::{Capture, FileError, Part},
     input::{Content, Entry, Library},
-    model::{Cluster, Fabric, Snapshot, is_same_host},
-    types::{hostlist, words},
+    model::{Cluster, Fabric, Snapshot},
+    types::{
+        hostlist::{self, HostSet},
+        words,
+    },
 };
 
 /// Captures of one cluster that lie further apart than this are worth a word.
@@ -24,7 +27,7 @@ pub(super) struct Selection<'a> {
     pub previous: Option<&'a Capture>,
     pub parts: &'a [Part],
     /// Only these hosts, if any are named.
-    pub hosts: &'a [String],
+    pub hosts: &'a HostSet,
     /// The baseline should be from before this.
     pub failed_at: Option<Timestamp>,
     /// Take the newest of `since`, whatever its time.
@@ -44,11 +47,7 @@ pub(super) fn decode(selection: &Selection) -> Result<Cluster> {
     }
     if let (true, Some(entry), Some(part)) = (pairs.is_empty(), selection.from.entries.first(), selection.parts.first())
     {
-        ensure!(
-            selection.hosts.is_empty(),
-            "there is no capture of {}",
-            hostlist::fold(selection.hosts.iter().map(String::as_str))
-        );
+        ensure!(selection.hosts.is_empty(), "there is no capture of {}", hostlist::fold(selection.hosts.iter()));
         let cure = if *part == Part::Fabric { "; take it with `capture --fabric`" } else { "" };
         bail!("{}: holds no readings of a {part}{cure}", entry.path.display());
     }
@@ -76,7 +75,7 @@ fn skipped(error: &FileError) -> String {
 
 impl<'a> Selection<'a> {
     fn wants(&self, host: &str) -> bool {
-        self.hosts.is_empty() || self.hosts.iter().any(|wanted| is_same_host(wanted, host))
+        self.hosts.is_empty() || self.hosts.contains(host)
     }
 
     fn pair_up(&self, part: Part) -> Result<Vec<Pair<'a>>> {
@@ -123,17 +122,10 @@ impl<'a> Selection<'a> {
 
     fn note_absences(&self, cluster: &mut Cluster) {
         let captured = self.from.by_source(Part::Host);
-        let missing = self
-            .hosts
-            .iter()
-            .filter(|wanted| {
-                !captured.contains_key(wanted.as_str()) && !captured.keys().any(|host| is_same_host(wanted, host))
-            })
-            .collect_vec();
+        let present: HostSet = captured.keys().map(|host| (*host).to_owned()).collect();
+        let missing = self.hosts.iter().filter(|wanted| !present.contains(wanted)).collect_vec();
         if !missing.is_empty() {
-            cluster
-                .gaps
-                .push(format!("there is no capture of {}", hostlist::fold(missing.into_iter().map(String::as_str))));
+            cluster.gaps.push(format!("there is no capture of {}", hostlist::fold(missing)));
         }
         let earlier = self.since.map(|since| since.by_source(Part::Host)).unwrap_or_default();
         if captured.len() > 1 || self.compares_as_given && earlier.len() > 1 {

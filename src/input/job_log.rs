@@ -65,7 +65,7 @@ pub(crate) struct JobLog {
 }
 
 static NOTABLE: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
-    let marks = "Got completion|Got (non-fatal )?async (error )?event|async fatal event|etry count exceeded|etry counter exceeded|handle_wc\\] from|Local device:|Bootstrap ?: Using| OOB ";
+    let marks = "(?i-u)Got completion|Got (non-fatal )?async (error )?event|async fatal event|etry count exceeded|etry counter exceeded|handle_wc\\] from|Local device:|Bootstrap ?: Using| OOB ";
     regex::bytes::Regex::new(marks).expect("the pattern is valid")
 });
 pattern!(COLOUR = r"\x1b\[[0-9;]*[a-z]");
@@ -116,9 +116,11 @@ impl JobLog {
         let mut reader = BufReader::with_capacity(1 << 20, text::decoded(bytes));
         let (mut parser, mut line, mut number) = (Parser::default(), Vec::new(), 1);
         while reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
-            if parser.awaits_peer() && line.windows(4).any(|word| word == b" QP ") || NOTABLE.is_match(&line) {
+            if parser.awaits_peer() && line.windows(4).any(|word| word.eq_ignore_ascii_case(b" qp "))
+                || NOTABLE.is_match(&line)
+            {
                 // Progress bars end their lines with a bare carriage return.
-                let text = String::from_utf8_lossy(&line);
+                let text = String::from_utf8_lossy(&line).to_ascii_lowercase();
                 COLOUR.replace_all(&text, "").split('\r').for_each(|part| parser.read_line(part, number));
             }
             number += u64::from(line.ends_with(b"\n"));
@@ -156,13 +158,14 @@ impl Parser {
         }
     }
 
+    /// `line` is in lower case.
     fn read_line(&mut self, line: &str, number: u64) {
-        if line.contains("NCCL INFO") && !line.contains("Got completion") {
+        if line.contains("nccl info") && !line.contains("got completion") {
             let announced =
                 group(&NCCL_ADDRESS, line).and_then(address).zip(group(&NCCL_HOST, line).map(str::to_owned));
             return self.log.hosts.extend(announced.filter(|_| self.log.hosts.len() < MAX_ADDRESSES));
         }
-        if (line.contains("Got completion") || line.contains("handle_wc]")) && FLUSH.is_match(line) {
+        if (line.contains("got completion") || line.contains("handle_wc]")) && FLUSH.is_match(line) {
             return self.log.flushes += 1;
         }
         if self.log.errors >= MAX_ERRORS_READ {
@@ -182,7 +185,7 @@ impl Parser {
 
     /// UCX names the peer on a second line, and Open MPI the device in a later paragraph.
     fn complete(&mut self, line: &str) {
-        if let Some((adapter, (_, failure))) = word_after(line, "Local device:").zip(self.open.first_mut()) {
+        if let Some((adapter, (_, failure))) = word_after(line, "local device:").zip(self.open.first_mut()) {
             failure.local.adapter.get_or_insert_with(|| adapter.to_owned());
         }
         let Some(host) = group(&UCX_HOST, line) else { return };
@@ -196,20 +199,20 @@ impl Parser {
 }
 
 fn nccl(line: &str) -> Option<Failure> {
-    let (prefix, message) = line.split_once("Got completion")?;
+    let (prefix, message) = line.split_once("got completion")?;
     let peer = word_after(message, "from peer ").map(|peer| peer.split('<').next().unwrap_or(peer));
     let gid = |label| word_after(message, label).and_then(address);
     let local = Mention {
         host: group(&NCCL_HOST, prefix).map(str::to_owned),
         adapter: word_after(message, " hca ").map(str::to_owned),
-        gid: gid("localGid"),
+        gid: gid("localgid"),
         ..Mention::default()
     };
     let host = peer.filter(|peer| address(peer).is_none() && !peer.is_empty()).map(str::to_owned);
     let peer = Mention {
         host,
         address: peer.and_then(address),
-        gid: gid("remoteGids").or_else(|| gid("remoteGid")),
+        gid: gid("remotegids").or_else(|| gid("remotegid")),
         ..Mention::default()
     };
     Some(Failure { status: Some(group(&NCCL_STATUS, message)?.parse().ok()?), local, peer })
@@ -218,7 +221,7 @@ fn nccl(line: &str) -> Option<Failure> {
 /// As in `NET/IB : mlx5_0:1 Got async event : port error`.
 fn nccl_port_event(line: &str) -> Option<Failure> {
     let is_trouble = line.contains("async") && (line.contains("port error") || line.contains("catastrophic"));
-    let (prefix, message) = line.split_once("NET/IB").filter(|_| is_trouble)?;
+    let (prefix, message) = line.split_once("net/ib").filter(|_| is_trouble)?;
     let adapter =
         message.trim_start_matches([' ', ':']).split(' ').next()?.split_once(':').map(|(name, _)| name.to_owned());
     Some(Failure {
@@ -236,7 +239,7 @@ fn ucx(line: &str) -> Option<Failure> {
         ..Mention::default()
     };
     Some(Failure {
-        status: Some(if line.contains("RNR") { RECEIVER_NOT_READY } else { RETRIES_EXCEEDED }),
+        status: Some(if line.contains("rnr") { RECEIVER_NOT_READY } else { RETRIES_EXCEEDED }),
         local,
         peer: Mention::default(),
     })
@@ -313,7 +316,7 @@ mod tests {
     fn ucx_and_open_mpi_errors_span_lines() {
         let ucx = "[n1:77 :0:77] ib_mlx5_log.c:177  Transport retry count exceeded on mlx5_1:1/IB (synd 0x15 vend 0x81 hw_synd 0/0)\nother\n\
                    [n1:77 :0:77] ib_mlx5_log.c:177  DCI QP 0xd16 wqe[6]: SEND s-e [rqpn 0x17 rlid 1037] [inl len 61]\n";
-        assert_eq!(first(ucx), "12 n1 mlx5_1 > 1037");
+        assert_eq!([first(ucx), first(&ucx.to_uppercase())], ["12 n1 mlx5_1 > 1037"; 2]);
         let open_mpi = "[[1,1],2][btl_openib_component.c:3496:handle_wc] from n1.site to: n2 error polling LP CQ with status RETRY EXCEEDED ERROR status number 12 for wr_id 2\n  Local device: mlx4_0\n";
         assert_eq!(first(open_mpi), "12 n1.site mlx4_0 > n2");
     }

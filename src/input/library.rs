@@ -13,10 +13,10 @@ use jiff::Timestamp;
 use rayon::prelude::*;
 
 use super::Topology;
-use crate::capture::{Capture, FileError, Part, Summary, open};
+use crate::capture::{Capture, FileError, Part, Summary, read_whole};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-const MAX_FILE_MIB: u64 = 256;
+
 const DEMO: &[u8] = include_bytes!("../../demo/demo.capture");
 /// What people keep beside captures. Any other file in a folder must be a capture.
 const OTHER_FILES: [&str; 9] = ["log", "out", "err", "txt", "md", "html", "toml", "json", "lock"];
@@ -44,14 +44,9 @@ impl Entry {
         Self { path: path.to_owned(), summary: capture.summary(), loaded: Some(Content::Capture(Arc::new(capture))) }
     }
 
-    /// A capture or a topology, which may be gzipped too. It is read once, so it may come from a pipe.
+    /// A capture or a topology, which may be gzipped too.
     fn read(path: &Path) -> Result<Self, FileError> {
-        let mut bytes = Vec::new();
-        let mut file = open(path)?.take(MAX_FILE_MIB << 20);
-        file.read_to_end(&mut bytes).map_err(|error| FileError::new(path, error))?;
-        if file.limit() == 0 {
-            return Err(FileError::new(path, format!("is larger than the limit of {MAX_FILE_MIB} MiB")));
-        }
+        let bytes = read_whole(path)?;
         let topology = if bytes.starts_with(&GZIP_MAGIC) {
             let mut start = [0];
             if GzDecoder::new(&bytes[..]).read(&mut start).is_err() || matches!(&start, b"{" | b"\0") {

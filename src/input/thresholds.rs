@@ -5,12 +5,12 @@ use std::path::Path;
 use super::text;
 use crate::{
     capture::FileError,
-    mad::perf::{ERROR_FIELDS, FIELDS, field_named},
+    mad::perf::{ERROR_FIELDS, FIELD_COUNT, field_named},
     types::parse_number,
 };
 
 /// For each counter, the value above which its port is listed.
-pub(crate) struct ErrorThresholds(pub [Option<u64>; FIELDS.len()]);
+pub(crate) struct ErrorThresholds(pub [Option<u64>; FIELD_COUNT]);
 
 impl Default for ErrorThresholds {
     /// Any error counts. Waiting to transmit is no error, and counts only where a file gives it a threshold.

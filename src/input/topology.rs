@@ -12,8 +12,10 @@ use crate::{
 
 const LIMIT_MIB: u64 = 256;
 const MAX_NODES: usize = 1 << 16;
-/// The longest real line, with two 64-byte names, is a tenth of this.
-const MAX_LINE_BYTES: usize = 4096;
+/// A full subnet has about a million.
+const MAX_LINES: usize = 1 << 22;
+/// The longest real line has about 400, but other text may stand around a topology.
+const MAX_LINE_BYTES: usize = 1 << 16;
 
 #[derive(Debug, Default)]
 pub(crate) struct Topology {
@@ -81,15 +83,17 @@ pattern!(
 impl Topology {
     /// `None` if the text holds no node at all.
     pub fn read(bytes: impl Read, path: &Path) -> Result<Option<Self>, FileError> {
-        let mut reader = Reader::default();
-        for (line, number) in
-            text::read_all(bytes, path, LIMIT_MIB)?.split('\n').flat_map(|line| line.trim_end().split('\r')).zip(1..)
-        {
-            if line.len() <= MAX_LINE_BYTES && reader.read_line(line).is_none() {
+        let (mut reader, text) = (Reader::default(), text::read_all(bytes, path, LIMIT_MIB)?);
+        let refuse = |cause| Err(FileError::new(path, cause));
+        for (line, number) in text.split('\n').flat_map(|line| line.trim_end().split('\r')).zip(1..) {
+            if line.len() > MAX_LINE_BYTES {
+                return refuse(format!("line {number} is longer than the limit of {MAX_LINE_BYTES} bytes"));
+            } else if number > MAX_LINES {
+                return refuse(format!("has more than the limit of {MAX_LINES} lines"));
+            } else if !line.is_empty() && reader.read_line(line).is_none() {
                 reader.topology.unreadable_lines.push(number);
-            }
-            if reader.topology.nodes.len() > MAX_NODES {
-                return Err(FileError::new(path, format!("has more than the limit of {MAX_NODES} nodes")));
+            } else if reader.topology.nodes.len() > MAX_NODES {
+                return refuse(format!("has more than the limit of {MAX_NODES} nodes"));
             }
         }
         Ok((!reader.topology.nodes.is_empty()).then_some(reader.topology))

@@ -14,7 +14,7 @@ const GET: u8 = 0x01;
 const SET: u8 = 0x02;
 const GET_RESPONSE: u8 = 0x81;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Class {
     /// Directed-route subnet management, which needs no LIDs.
     Subnet = 0x81,

@@ -8,6 +8,9 @@ pub(crate) struct Payload(#[serde(with = "hex")] Vec<u8>);
 
 impl Payload {
     pub fn new(bytes: &[u8]) -> Self {
+        // Most of a datagram is padding, so that is passed over a word at a time.
+        let padding = bytes.as_rchunks::<8>().1.iter().rev().take_while(|word| **word == [0; 8]).count();
+        let bytes = &bytes[..bytes.len() - 8 * padding];
         Self(bytes[..bytes.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1)].to_vec())
     }
 
@@ -19,9 +22,15 @@ impl Payload {
         self.0.get(at).copied().unwrap_or(0)
     }
 
-    /// A big-endian number of `size` bytes.
+    /// A big-endian number of 1 to 8 bytes.
     pub fn number(&self, at: usize, size: usize) -> u64 {
-        (at..at + size).fold(0, |number, at| number << 8 | u64::from(self.u8(at)))
+        match self.0.get(at..).unwrap_or_default() {
+            [] => 0,
+            rest => match rest.first_chunk() {
+                Some(word) => u64::from_be_bytes(*word) >> (64 - 8 * size),
+                None => (at..at + size).fold(0, |number, at| number << 8 | u64::from(self.u8(at))),
+            },
+        }
     }
 
     pub fn u16(&self, at: usize) -> u16 {

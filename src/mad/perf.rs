@@ -122,8 +122,9 @@ pub const ERROR_FIELDS: usize = 12;
 
 /// With the counts of waiting and of dropped general management packets.
 pub const NON_TRAFFIC_FIELDS: usize = 14;
+pub const FIELD_COUNT: usize = 37;
 
-pub const FIELDS: [Field; 37] = [
+pub static FIELDS: [Field; FIELD_COUNT] = [
     error("symbol_error", "SymbolErrorCounter", 4 * 8, 16, 0),
     error("link_error_recovery", "LinkErrorRecoveryCounter", 6 * 8, 8, 1),
     error("link_downed", "LinkDownedCounter", 7 * 8, 8, 2),
@@ -181,20 +182,24 @@ impl Field {
     }
 
     /// Where this agent keeps the counter, the widest place first.
-    fn slots(&self, offer: Offer) -> impl Iterator<Item = Slot> {
+    fn slots(&self, offer: Offer) -> [Option<&Slot>; 2] {
+        if self.capability.is_some_and(|bit| !offer.has(bit)) {
+            return [None; 2];
+        }
         let has_wide = if self.is_error() { offer.has_extended_errors() } else { offer.has_extended() };
-        let is_offered = self.capability.is_none_or(|bit| offer.has(bit));
-        [self.wide.filter(|_| has_wide), self.narrow].into_iter().flatten().filter(move |_| is_offered)
+        [self.wide.as_ref().filter(|_| has_wide), self.narrow.as_ref()]
     }
 
-    /// The attribute that this counter is read from.
-    pub fn attribute(&self, offer: Offer) -> Option<Attribute> {
-        self.slots(offer).next().map(|slot| slot.attribute)
-    }
-
-    /// `data` is the answer to `attribute`. Without Reed-Solomon coding, blocks are counted for each of 12 lanes.
-    pub fn read(&self, offer: Offer, data: &Payload, reed_solomon: bool) -> Option<Count> {
-        let Slot { attribute, offset, bits, .. } = self.slots(offer).next()?;
+    /// `answer` gives an attribute's data. Without Reed-Solomon coding, blocks are counted for each of 12 lanes.
+    pub fn read<'a>(
+        &self,
+        offer: Offer,
+        answer: impl FnOnce(Attribute) -> Option<&'a Payload>,
+        reed_solomon: bool,
+    ) -> Option<Count> {
+        let [wide, narrow] = self.slots(offer);
+        let &Slot { attribute, offset, bits, .. } = wide.or(narrow)?;
+        let data = answer(attribute)?;
         let byte = usize::from(offset / 8);
         if attribute == Attribute::FecCounters && !reed_solomon && bits == 32 {
             let first_lane = [(140, 44), (144, 92)].into_iter().find(|(total, _)| *total == byte)?.1;
@@ -216,7 +221,7 @@ impl Field {
 
 /// Whether any of these fields is above zero in an answer to the agent's `error_attribute`.
 pub fn has_any(fields: impl IntoIterator<Item = usize>, offer: Offer, data: &Payload) -> bool {
-    fields.into_iter().any(|field| FIELDS[field].read(offer, data, false).and_then(Count::value) > Some(0))
+    fields.into_iter().any(|field| FIELDS[field].read(offer, |_| Some(data), false).and_then(Count::value) > Some(0))
 }
 
 pub fn query(lid: Lid, attribute: Attribute, port: u8) -> Request {
@@ -232,8 +237,11 @@ pub fn resets(lid: Lid, port: u8, offer: Offer, fields: &[usize]) -> Vec<Request
         Attribute::DiscardDetails,
     ];
     let reset = |attribute| {
-        let slots =
-            fields.iter().flat_map(|field| FIELDS[*field].slots(offer)).filter(|slot| slot.attribute == attribute);
+        let slots = fields
+            .iter()
+            .flat_map(|field| FIELDS[*field].slots(offer))
+            .flatten()
+            .filter(|slot| slot.attribute == attribute);
         let mask = slots.fold(0_u64, |mask, slot| mask | 1 << slot.reset);
         let request = query(lid, attribute, port);
         let data = request.data.clone().with(2, 2, mask & 0xffff);

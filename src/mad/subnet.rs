@@ -8,8 +8,6 @@ pub const LIDS_PER_BLOCK: u16 = 64;
 pub const EXTENDED_SPEEDS_UNDERSTOOD: u32 = 1 << 31;
 
 const WIDTHS: [(u8, u8); 5] = [(1, 1), (16, 2), (2, 4), (4, 8), (8, 12)];
-const BASE_SPEEDS: [Speed; 3] = [Speed::Sdr, Speed::Ddr, Speed::Qdr];
-const EXTENDED_SPEEDS: [Speed; 4] = [Speed::Fdr, Speed::Edr, Speed::Hdr, Speed::Ndr];
 const EXTENDED_SPEEDS_DISABLED: u8 = 30;
 
 #[derive(Clone, Copy, Debug)]
@@ -115,7 +113,7 @@ impl PortInfo<'_> {
     }
 
     pub fn has_link(&self) -> bool {
-        matches!(self.physical_state(), Some(PhysicalState::LinkUp | PhysicalState::LinkErrorRecovery))
+        self.physical_state().is_some_and(PhysicalState::has_link)
     }
 
     pub fn mtu(&self) -> Option<u32> {
@@ -142,19 +140,12 @@ impl PortInfo<'_> {
         self.can_too(1)
     }
 
-    /// Each of the four speed fields is a mask that counts only if the port says that it is valid.
+    /// Each of the four speed fields is a mask in the order of `Speed`, and counts only if the port says that it is valid.
     fn modes(&self, widths: u8, base: u8, fdr10_at: usize, extended: u8, second_extended: u8) -> Modes {
-        let bits = |mask: u8, speeds: &[Speed]| {
-            speeds
-                .iter()
-                .enumerate()
-                .filter(|(bit, _)| mask >> bit & 1 != 0)
-                .fold(0, |all, (_, speed)| all | 1 << *speed as u16)
-        };
-        let speeds = bits(base, &BASE_SPEEDS)
-            | bits(self.mellanox.map_or(0, |info| info.u8(fdr10_at)), &[Speed::Fdr10])
-            | bits(if self.has_extended_speeds() { extended } else { 0 }, &EXTENDED_SPEEDS)
-            | bits(if self.can_too(11) { second_extended } else { 0 }, &[Speed::Xdr]);
+        let speeds = u16::from(base & 0x07)
+            | u16::from(self.mellanox.map_or(0, |info| info.u8(fdr10_at) & 1)) << Speed::Fdr10 as u8
+            | u16::from(if self.has_extended_speeds() { extended & 0x0f } else { 0 }) << Speed::Fdr as u8
+            | u16::from(second_extended & 1 != 0 && self.can_too(11)) << Speed::Xdr as u8;
         Modes { widths, speeds }
     }
 

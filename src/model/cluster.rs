@@ -93,11 +93,11 @@ impl Cluster {
             })
     }
 
-    /// The skipped inputs, and then each host's own gaps, with its name if there are several.
+    /// The skipped inputs, each host's own gaps with its name if there are several, and those of the fabric.
     pub fn gaps_with(&self, gaps_of: impl Fn(&Host) -> Vec<String>) -> Vec<String> {
         let named = |host: &Host, gap| if self.hosts.len() > 1 { format!("{}: {gap}", host.name) } else { gap };
         let of_hosts = self.hosts.iter().flat_map(|host| gaps_of(host).into_iter().map(move |gap| named(host, gap)));
-        self.gaps.iter().cloned().chain(of_hosts).collect()
+        self.gaps.iter().cloned().chain(of_hosts).chain(self.fabric.iter().flat_map(Fabric::gaps)).collect()
     }
 }
 

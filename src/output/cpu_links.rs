@@ -22,10 +22,10 @@ const VIRTUAL_CHANNELS: u8 = 14;
 
 #[derive(Serialize, JsonSchema)]
 pub struct LinkList<'a> {
+    /// Of the later reading.
+    time: Option<String>,
     window_seconds: Option<f64>,
     links: Vec<LinkRow<'a>>,
-    #[serde(skip)]
-    time: Option<String>,
     #[serde(skip)]
     many_hosts: bool,
 }

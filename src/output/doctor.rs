@@ -58,8 +58,9 @@ fn write_not_checked(out: &mut dyn Write, skipped: &[NotChecked]) -> io::Result<
     if !skipped.is_empty() {
         writeln!(out, "\nNot checked:")?;
     }
+    let rules = skipped.iter().map(|check| (&check.reason, check.rule.as_str())).into_group_map();
     for reason in skipped.iter().map(|check| &check.reason).unique() {
-        let rules = skipped.iter().filter(|check| check.reason == *reason).map(|check| &check.rule).join(", ");
+        let rules = rules[reason].join(", ");
         paragraph(out, "  - ", &format!("{reason} [{rules}]"))?;
     }
     Ok(())

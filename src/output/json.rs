@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
 
-use super::text::is_unsafe;
+use super::text::{is_safe, is_unsafe};
 
 #[derive(Serialize, JsonSchema)]
 pub struct Document<T> {
@@ -21,7 +21,7 @@ struct TerminalSafe;
 
 impl Formatter for TerminalSafe {
     fn write_string_fragment<W: ?Sized + Write>(&mut self, out: &mut W, text: &str) -> io::Result<()> {
-        if !text.contains(is_unsafe) {
+        if is_safe(text) {
             return out.write_all(text.as_bytes());
         }
         text.chars().try_for_each(|letter| {

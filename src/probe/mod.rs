@@ -6,6 +6,8 @@ mod machine;
 
 use std::{path::Path, time::Instant};
 
+#[cfg(any(test, fuzzing))]
+pub(crate) use fabric::garbled_sweep;
 pub(crate) use fabric::{CounterDepth, FabricOptions, FabricProbe, Limits, Routes, WantedPort, Wants};
 pub(crate) use host::{HostOptions, Sources, switch_management_adapters};
 

@@ -1,9 +1,46 @@
 //! Slurm's hostlists, such as `gpu[001-004,007],login1`.
 
+use std::collections::HashMap;
+
 use itertools::Itertools;
 
 const MAX_HOSTS: usize = 1 << 17;
 const MAX_NAME_BYTES: usize = 255;
+
+/// One of the two may lack its domain.
+pub fn is_same_host(one: &str, other: &str) -> bool {
+    let is_short_for =
+        |short: &str, long: &str| long.split('.').next().is_some_and(|first| first.eq_ignore_ascii_case(short));
+    one.eq_ignore_ascii_case(other) || is_short_for(one, other) || is_short_for(other, one)
+}
+
+/// In lower case, and without its domain.
+pub fn short(name: &str) -> String {
+    name.split('.').next().unwrap_or(name).to_lowercase()
+}
+
+/// Finds a host as [`is_same_host`] does.
+pub struct HostSet(HashMap<String, Vec<String>>);
+
+impl FromIterator<String> for HostSet {
+    fn from_iter<I: IntoIterator<Item = String>>(names: I) -> Self {
+        Self(names.into_iter().into_group_map_by(|name| short(name)))
+    }
+}
+
+impl HostSet {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn contains(&self, host: &str) -> bool {
+        self.0.get(&short(host)).is_some_and(|names| names.iter().any(|name| is_same_host(name, host)))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.0.values().flatten().map(String::as_str)
+    }
+}
 
 pub fn expand(list: &str) -> Result<Vec<String>, String> {
     let mut is_in_brackets = false;

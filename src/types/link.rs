@@ -40,6 +40,12 @@ pub(crate) enum PhysicalState {
     PhyTest,
 }
 
+impl PhysicalState {
+    pub fn has_link(self) -> bool {
+        matches!(self, Self::LinkUp | Self::LinkErrorRecovery)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema, Display, EnumString)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]

@@ -8,7 +8,7 @@ use std::{
 };
 
 use crate::{
-    common::{BINARY, Run},
+    common::{BINARY, Run, unpack},
     tree::Tree,
 };
 
@@ -71,18 +71,27 @@ fn files_are_closed_to_others_and_planted_links_are_not_followed() {
 fn inputs_past_their_limits_are_refused_within_a_memory_cap() {
     let tree = Tree::infiniband(1);
     tree.set("many", (0..70_000).map(|node| format!("Hca 1 \"n{node}\"\n")).collect::<String>());
+    tree.set("long", "x".repeat(70_000)).set("tall", "\n".repeat(5_000_000));
+    tree.run("capture -o bomb");
+    let label = unpack(&tree.path("bomb")).lines().next().unwrap().to_owned();
+    let script = "{ echo \"$0\"; head -c 1100M /dev/zero; } | gzip -1 >bomb";
+    assert_eq!(Run::of(Command::new("sh").args(["-c", script, &label]).current_dir(tree.dir())).code, 0);
     let cases = [
         "doctor --settings /dev/zero",
+        "doctor --from bomb",
+        "doctor --hosts n[1-999999999]",
         "fabric links --from /dev/zero",
         "fabric links --from many",
-        "doctor --hosts n[1-999999999]",
+        "fabric links --from long",
+        "fabric links --from tall",
         "fabric links --from demo --node-name-map /dev/zero",
+        "fabric errors --from demo --threshold-file /dev/zero",
     ];
     for arguments in cases {
         let mut shell = Command::new("sh");
         Run::of(
             shell
-                .args(["-c", &format!("set -f; ulimit -v 1500000; ulimit -t 60; exec \"$0\" {arguments}"), BINARY])
+                .args(["-c", &format!("set -f; ulimit -v 800000; ulimit -t 60; exec \"$0\" {arguments}"), BINARY])
                 .current_dir(tree.dir()),
         )
         .assert_fails_with("limit of");

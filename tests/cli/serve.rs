@@ -87,8 +87,16 @@ fn hung_vanished_and_renamed_adapters_leave_it_serving_without_a_pile_up() {
     let tree = Tree::infiniband(2);
     let server = Server::start(&tree, "--max-age 0s");
     tree.hang("@mlx5_0/ports/1/counters/symbol_error");
-    (0..40).for_each(|_| assert!(server.metrics().contains(r#"rdmascope_symbol_errors_total{adapter="mlx5_1""#)));
-    assert!(server.count("task") < 12 && server.count("fd") < 24, "{} {}", server.count("task"), server.count("fd"));
+    let scrape = |_| assert!(server.metrics().contains(r#"rdmascope_symbol_errors_total{adapter="mlx5_1""#));
+    (0..2).for_each(scrape);
+    let open_files = server.count("fd");
+    (0..40).for_each(scrape);
+    assert!(
+        server.count("task") < 12 && server.count("fd") < open_files + 4,
+        "{} {}",
+        server.count("task"),
+        server.count("fd")
+    );
     assert!(!tree.remove("@mlx5_1").path("@mlx5_1").exists() && server.metrics().contains(r#"rule="adapter-missing""#));
     tree.link("@ibp1", &format!("{}/infiniband/mlx5_1", Tree::pci_path(1, 0)[3]))
         .set("@mlx5_0/ports/1/counters/symbol_error", 0);
@@ -98,6 +106,22 @@ fn hung_vanished_and_renamed_adapters_leave_it_serving_without_a_pile_up() {
             && metrics.matches("\nrdmascope_symbol_errors_total").count() == 2,
         "{metrics}"
     );
+}
+
+#[test]
+fn counters_that_stay_open_are_read_afresh_and_let_go_with_their_adapter() {
+    let tree = Tree::infiniband(2);
+    let (server, counter) = (Server::start(&tree, "--max-age 0s"), "@mlx5_0/ports/1/counters/port_xmit_packets");
+    let shows =
+        |value| server.metrics().contains(&format!("tx_packets_total{{adapter=\"mlx5_0\",port=\"1\"}} {value}\n"));
+    assert!(shows(0));
+    fs::write(tree.path(counter), "7\n").unwrap();
+    assert!(shows(7), "written in place");
+    tree.set(counter, 8);
+    assert!(shows(8), "replaced");
+    let open_files = server.count("fd");
+    tree.remove("@mlx5_1");
+    assert!(shows(8) && server.count("fd") + 15 < open_files);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::{
         observer::{Observer, Plan},
     },
     input::ErrorThresholds,
-    model::{Cluster, Fabric, FabricCounter, PortCounters, PortId},
+    model::{Cluster, Fabric, FabricCounter, PortCounters},
     output::fabric::counters::PortList,
     probe::{CounterDepth, Wants},
 };
@@ -59,9 +59,7 @@ impl Args {
     fn list<'a>(&self, cluster: &'a Cluster, wanted: impl Fn(&PortCounters) -> bool) -> Result<PortList<'a>> {
         let fabric = fabric_of(cluster)?;
         ensure!(fabric.local.is_some(), "a topology file holds no counters; use a capture, or the live fabric");
-        let named = self.node.find(fabric)?;
-        let is_named =
-            |id: PortId| named.is_none_or(|(node, port)| node == id.node && port.is_none_or(|port| port == id.number));
+        let is_named = self.node.covers(fabric)?;
         Ok(PortList::new(fabric, |id, counters| is_named(id) && wanted(counters)))
     }
 }
@@ -92,7 +90,7 @@ pub(super) fn errors(
         thresholds.0[counter.field].is_some_and(|threshold| amount > Some(threshold))
     };
     args.observe(depth, shared, console, |cluster, console| {
-        let list = args.list(cluster, |counters| counters.iter().any(is_over))?;
+        let list = args.list(cluster, |counters| counters.above_zero().any(is_over))?;
         let exit = answer(cluster, console, &list, |out| list.write_errors(out))?;
         Ok(if list.is_empty() { exit } else { LISTED })
     })

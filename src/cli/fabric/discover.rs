@@ -35,15 +35,20 @@ enum Format {
 }
 
 pub(super) fn run(args: &Args, by_link: bool, shared: &Shared, console: &mut Console) -> Result<Exit> {
-    let cluster = Observer::new(shared, Plan { fabric: Some(Wants::default()), ..Plan::default() })?.next(None)?;
-    let fabric = fabric_of(&cluster)?;
-    let around = args.node.find(fabric)?;
-    let list = TopologyList::new(fabric, around);
     console.wants_json |= args.format == Format::Json;
-    answer(&cluster, console, &list, |out| match args.format {
-        Format::Dot => dot::write(out, fabric),
-        Format::Ibnetdiscover => ibnetdiscover::write(out, fabric),
-        _ if by_link || around.is_some() => list.write_links(out, fabric),
-        _ => list.write_nodes(out),
-    })
+    Observer::new(shared, Plan { fabric: Some(Wants::default()), ..Plan::default() })?.each(
+        console,
+        |cluster, console| {
+            let fabric = fabric_of(cluster)?;
+            let around = args.node.find(fabric)?;
+            let shows_links = by_link || around.is_some() || console.wants_json;
+            let list = if shows_links { TopologyList::new(fabric, around) } else { TopologyList::of_nodes(fabric) };
+            answer(cluster, console, &list, |out| match args.format {
+                Format::Dot => dot::write(out, fabric),
+                Format::Ibnetdiscover => ibnetdiscover::write(out, fabric),
+                _ if shows_links => list.write_links(out, fabric),
+                _ => list.write_nodes(out),
+            })
+        },
+    )
 }

@@ -15,7 +15,7 @@ use serde::Serialize;
 pub(super) use self::flags::{FabricFlags, SHOWS_PROGRESS};
 use super::{Console, Exit, console, flags::Shared};
 use crate::{
-    model::{Cluster, Fabric, Selector},
+    model::{Cluster, Fabric, PortId, Selector},
     output::fabric::{WithGaps, unanswered},
     probe::{CounterDepth, Routes, Wants},
 };
@@ -79,6 +79,12 @@ impl NodeArgs {
         self.selector().map(|selector| fabric.find(&selector, self.port).map_err(anyhow::Error::msg)).transpose()
     }
 
+    /// Whether a port is among those named. Without a node, every port is.
+    fn covers(&self, fabric: &Fabric) -> Result<impl Fn(PortId) -> bool + use<>> {
+        let named = self.find(fabric)?;
+        Ok(move |id: PortId| id.is_within(named))
+    }
+
     /// The counters of the named node, or of all.
     fn counters(&self, fabric: &Fabric, counters: CounterDepth) -> Result<Wants> {
         let only = self.find(fabric)?.map(|(node, _)| fabric.nodes[node].guid.into_iter().collect());
@@ -103,7 +109,7 @@ fn answer(
     text: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<Exit> {
     let fabric = fabric_of(cluster)?;
-    let gaps = [cluster.gaps.clone(), fabric.gaps()].concat();
+    let gaps = cluster.gaps_with(|_| Vec::new());
     console.answer(&WithGaps { answer, unanswered: unanswered(fabric), complete: gaps.is_empty() }, text)?;
     Ok(console::finish(&gaps))
 }

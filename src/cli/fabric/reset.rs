@@ -65,9 +65,7 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
     observer.fabric_probe()?;
     let cluster = observer.next(None)?;
     let fabric = fabric_of(&cluster)?;
-    let named = args.node.find(fabric)?;
-    let is_named =
-        |id: PortId| named.is_none_or(|(node, port)| node == id.node && port.is_none_or(|port| port == id.number));
+    let is_named = args.node.covers(fabric)?;
     let list = PortList::new(fabric, |id, _| is_named(id));
     let exit = answer(&cluster, console, &list, |out| list.write_table(out))?;
     ensure!(!console.is_closed, "nothing was cleared, since the values could not be shown first");

@@ -173,7 +173,7 @@ fn restarted_switches(it: &Examined, findings: &mut Vec<(Link, Finding)>) -> Vec
 
 fn old_errors(it: &Examined) -> Option<Finding> {
     let totals = |id: PortId| {
-        let errors = it.fabric.port(id).counters.iter().filter(|counter| {
+        let errors = it.fabric.port(id).counters.above_zero().filter(|counter| {
             counter.field < ERROR_FIELDS && counter.growth.is_none_or(|growth| growth.at_least() == 0)
         });
         let is_physical = |concept| {
@@ -182,10 +182,8 @@ fn old_errors(it: &Examined) -> Option<Finding> {
                 Concept::SymbolErrors | Concept::ReceiveErrors | Concept::IntegrityErrors | Concept::BufferOverruns
             )
         };
-        let notable = errors.filter(|counter| {
-            counter.count.reason().is_some()
-                || counter.value() > Some(0) && counter.spec.concept.is_some_and(is_physical)
-        });
+        let notable =
+            errors.filter(|counter| counter.count.reason().is_some() || counter.spec.concept.is_some_and(is_physical));
         let total = |name, value: Option<u128>, status| {
             format!("{name} {}{}", words::number(value.unwrap_or(0)), if status == "ok" { "" } else { " (saturated)" })
         };

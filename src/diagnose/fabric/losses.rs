@@ -11,7 +11,7 @@ use crate::{
         Finding, Report, Scope,
         Severity::{Critical, Info},
     },
-    model::{Changes, Fabric, Link},
+    model::{Changes, Fabric, Link, Node},
     types::words,
 };
 
@@ -30,12 +30,15 @@ pub(super) fn check(it: &Examined, changes: Option<&Changes>, report: &mut Repor
         .copied()
         .filter(|link| changes.is_seen_down(now, *link) && was.is_judged(*link))
         .collect();
+    let living_hosts: HashSet<&str> = now.nodes.iter().filter_map(Node::host_name).collect();
     for island in islands(before, changes) {
         let links = || island.iter().flat_map(|node| before.ports_of(*node)).filter_map(|(id, _)| before.link_at(id));
         let shore =
             links().filter(|Link(ends)| ends.iter().any(|end| changes.now_at[end.node].is_some())).collect_vec();
         if !shore.is_empty() && shore.iter().all(|link| down.contains(link)) {
-            report.add(missing_nodes(&was, now, &island, &shore).covering(links().map(|link| was.cable(link).key)));
+            report.add(
+                missing_nodes(&was, &living_hosts, &island, &shore).covering(links().map(|link| was.cable(link).key)),
+            );
         }
     }
     let between_survivors = changes
@@ -86,7 +89,7 @@ fn islands(before: &Fabric, changes: &Changes) -> Vec<Vec<usize>> {
 }
 
 /// `shore` holds the links from the island to what is left.
-fn missing_nodes(was: &Examined, now: &Fabric, island: &[usize], shore: &[Link]) -> Finding {
+fn missing_nodes(was: &Examined, living_hosts: &HashSet<&str>, island: &[usize], shore: &[Link]) -> Finding {
     let before = was.fabric;
     let (switches, others): (Vec<usize>, Vec<usize>) = island
         .iter()
@@ -95,7 +98,7 @@ fn missing_nodes(was: &Examined, now: &Fabric, island: &[usize], shore: &[Link])
     if let ([], [link]) = (&switches[..], shore) {
         let cable = was.cable(*link);
         let host = others.first().and_then(|node| before.nodes[*node].host_name());
-        if now.nodes.iter().any(|node| host.is_some() && node.host_name() == host) {
+        if host.is_some_and(|host| living_hosts.contains(host)) {
             return cable
                 .finding(Rule::LinkMissing, Critical, "is down")
                 .evidence(["it was up in the earlier reading, and the host's other adapters still are".into()]);

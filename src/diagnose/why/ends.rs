@@ -6,8 +6,11 @@ use itertools::Itertools;
 
 use crate::{
     input::Mention,
-    model::{Adapter, Changes, Cluster, Fabric, Host, Port, PortId, Selector, is_same_host},
-    types::Guid,
+    model::{Adapter, Changes, Cluster, Fabric, Host, Port, PortId, Selector},
+    types::{
+        Guid,
+        hostlist::{is_same_host, short},
+    },
 };
 
 /// One port, in each of the views that has it.
@@ -37,10 +40,6 @@ pub(super) struct Directory<'a> {
     /// By the host's name, in lower case and without its domain.
     by_host: HashMap<String, Vec<Rail<'a>>>,
     host_names: HashMap<IpAddr, &'a str>,
-}
-
-fn short(name: &str) -> String {
-    name.split('.').next().unwrap_or(name).to_lowercase()
 }
 
 impl<'a> Directory<'a> {
@@ -144,7 +143,9 @@ impl<'a> Directory<'a> {
         };
         let named = all_rails
             .iter()
-            .filter(|rail| mention.adapter.as_ref() == Some(&rail.name) || has_gid(rail))
+            .filter(|rail| {
+                mention.adapter.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(&rail.name)) || has_gid(rail)
+            })
             .cloned()
             .collect_vec();
         if let Some((host, adapter)) =

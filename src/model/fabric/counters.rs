@@ -3,11 +3,11 @@
 use std::{sync::LazyLock, time::Duration};
 
 use crate::{
-    capture::NodeSample,
+    capture::{NodeSample, PortSample},
     catalog::{Concept, CounterSpec, port_counters},
     mad::{
-        Attribute,
-        perf::{ERROR_FIELDS, FIELDS, Field},
+        Attribute, Class,
+        perf::{ERROR_FIELDS, FIELD_COUNT, FIELDS},
         subnet::uses_reed_solomon,
     },
     model::{Change, Measured, per_second},
@@ -18,7 +18,7 @@ static SPECS: LazyLock<Vec<&CounterSpec>> = LazyLock::new(|| {
     FIELDS.iter().map(|field| port_counters().get(field.name).expect("the catalogue has every field")).collect()
 });
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 struct Cell {
     field: u8,
     is_saturated: bool,
@@ -68,13 +68,21 @@ impl FabricCounter {
 
 impl PortCounters {
     pub(super) fn decode(node: &NodeSample, port: u8) -> Self {
-        let Some((offer, sample)) = node.offer(port).zip(node.ports.get(&port)) else { return Self::default() };
-        let reed_solomon = sample.answers.get(&Attribute::PortInfoExtended).and_then(uses_reed_solomon) == Some(true);
-        let cell = |(field, index): (&Field, u8)| {
-            let count = field.read(offer, sample.answers.get(&field.attribute(offer)?)?, reed_solomon)?;
-            Some(Cell { field: index, is_saturated: count.reason().is_some(), value: count.value()? })
+        let has_counters =
+            |sample: &&PortSample| sample.answers.keys().any(|asked| asked.class() == Class::Performance);
+        let Some((offer, sample)) = node.offer(port).zip(node.ports.get(&port).filter(has_counters)) else {
+            return Self::default();
         };
-        Self { now: FIELDS.iter().zip(0..).filter_map(cell).collect(), ..Self::default() }
+        let reed_solomon = sample.answers.get(&Attribute::PortInfoExtended).and_then(uses_reed_solomon) == Some(true);
+        let (mut cells, mut count) = ([Cell::default(); FIELD_COUNT], 0);
+        for (index, field) in FIELDS.iter().enumerate() {
+            let read = field.read(offer, |attribute| sample.answers.get(&attribute), reed_solomon);
+            if let Some(Count::Exact(value) | Count::Saturated(value)) = read {
+                cells[count] = Cell { field: index as u8, is_saturated: read == Some(Count::Saturated(value)), value };
+                count += 1;
+            }
+        }
+        Self { now: cells[..count].into(), ..Self::default() }
     }
 
     pub(super) fn measure_from(&mut self, earlier: &mut Self, window: Option<Duration>) {
@@ -102,6 +110,10 @@ impl PortCounters {
         self.now.iter().map(|cell| self.counter(*cell))
     }
 
+    pub fn above_zero(&self) -> impl Iterator<Item = FabricCounter> {
+        self.now.iter().filter(|cell| cell.value > 0).map(|cell| self.counter(*cell))
+    }
+
     pub fn field(&self, field: usize) -> Option<FabricCounter> {
         self.now.iter().find(|cell| usize::from(cell.field) == field).map(|cell| self.counter(*cell))
     }
@@ -111,9 +123,10 @@ impl PortCounters {
     }
 
     fn all_of(&self, concept: Concept) -> impl Iterator<Item = FabricCounter> {
+        let specs = &**SPECS;
         self.now
             .iter()
-            .filter(move |cell| SPECS[usize::from(cell.field)].concept == Some(concept))
+            .filter(move |cell| specs[usize::from(cell.field)].concept == Some(concept))
             .map(|cell| self.counter(*cell))
     }
 

@@ -12,7 +12,7 @@ use crate::{
         vendor::GeneralInfo,
     },
     model::Snapshot,
-    types::NodeKind,
+    types::{NodeKind, words},
 };
 
 impl Fabric {
@@ -38,7 +38,7 @@ impl Fabric {
                 fabric.links.extend(peer.map(|peer| Link::between(PortId { node, number }, peer)));
             }
         }
-        fabric.links.sort();
+        fabric.links.sort_unstable();
         fabric.links.dedup();
         let entry_port =
             sample.nodes.first().and_then(|local| NodeInfo::decode(local.answers.get(&Attribute::NodeInfo)?));
@@ -47,7 +47,16 @@ impl Fabric {
             .filter(|local| has_port(&fabric, *local));
         sample.unanswered.iter().filter(|gap| gap.node < sample.nodes.len()).for_each(|gap| fabric.note_silence(gap));
         fabric.apply_names(&NameMap::default());
+        fabric.note_changed_links();
         fabric
+    }
+
+    /// A link that answered from one end, and was down when the other was read, is neither up nor down.
+    fn note_changed_links(&mut self) {
+        let is_down = |end: &PortId| self.port(*end).physical_state.is_some_and(|state| !state.has_link());
+        let changed = self.links.iter().filter(|Link(ends)| ends.iter().any(is_down));
+        let labels = words::some_of(changed.map(|link| self.link_label(*link)));
+        self.flaws.extend((!labels.is_empty()).then(|| format!("{labels} went down or came up during the sweep")));
     }
 
     fn note_silence(&mut self, &Unanswered { node, port, attribute, reason }: &Unanswered) {

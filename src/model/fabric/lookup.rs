@@ -5,7 +5,7 @@ use std::str::FromStr;
 use itertools::Itertools;
 
 use super::{Fabric, Node, PortId};
-use crate::types::{Guid, Lid, parse_number, words};
+use crate::types::{Guid, Lid, hostlist::is_same_host, parse_number, words};
 
 /// A LID, a node's or port's GUID, or a name, each perhaps with `/PORT` after it.
 #[derive(Clone, Debug)]
@@ -40,6 +40,13 @@ impl Selector {
 
 /// A node, and one of its ports if the selector meant one.
 pub(crate) type Match = (usize, Option<u8>);
+
+impl PortId {
+    /// With no match to be within, every port is.
+    pub fn is_within(self, found: Option<Match>) -> bool {
+        found.is_none_or(|(node, port)| node == self.node && port.is_none_or(|port| port == self.number))
+    }
+}
 
 impl Fabric {
     /// Every node that fits, by the closest kind of fit that finds any.
@@ -127,11 +134,4 @@ impl Fabric {
             self.ports_of(node).find_map(|(id, it)| it.lid.filter(|_| is_wanted(id.number)).map(|lid| (id, lid)));
         addressed.ok_or_else(|| format!("{} has no LID; is a subnet manager running?", self.nodes[node].label()))
     }
-}
-
-/// One of the two may lack its domain.
-pub(crate) fn is_same_host(one: &str, other: &str) -> bool {
-    let is_short_for =
-        |short: &str, long: &str| long.split('.').next().is_some_and(|first| first.eq_ignore_ascii_case(short));
-    one.eq_ignore_ascii_case(other) || is_short_for(one, other) || is_short_for(other, one)
 }

@@ -7,7 +7,10 @@ mod from_listing;
 mod lookup;
 mod routes;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::Duration,
+};
 
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -15,7 +18,7 @@ use jiff::Timestamp;
 pub(crate) use self::{
     changes::Changes,
     counters::{FabricCounter, PortCounters},
-    lookup::{Selector, is_same_host},
+    lookup::Selector,
     routes::Path,
 };
 use crate::{
@@ -124,7 +127,9 @@ impl Node {
     }
 
     pub fn port(&self, number: u8) -> Option<&FabricPort> {
-        self.ports.binary_search_by_key(&number, |port| port.number).ok().map(|index| &self.ports[index])
+        // A switch that was swept has every port, each at its own number.
+        let in_place = self.ports.get(usize::from(number)).filter(|port| port.number == number);
+        in_place.or_else(|| self.ports.iter().find(|port| port.number == number))
     }
 
     /// Outlives renames and changes of LID.
@@ -229,8 +234,8 @@ impl Fabric {
                 .filter(|name| !name.is_empty())
                 .map_or_else(guid, str::to_owned);
         }
-        let uses = self.nodes.iter().map(|node| node.name.clone()).counts();
-        self.nodes.iter_mut().for_each(|node| node.shares_name = uses[&node.name] > 1);
+        let shared: HashSet<String> = self.nodes.iter().map(|node| &node.name).duplicates().cloned().collect();
+        self.nodes.iter_mut().for_each(|node| node.shares_name = shared.contains(&node.name));
         if let Some(earlier) = &mut self.earlier {
             earlier.apply_names(map);
         }

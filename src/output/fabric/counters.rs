@@ -96,12 +96,7 @@ pub fn in_brief(counters: &PortCounters, wanted: impl Fn(&FabricCounter) -> bool
         }
     };
     let failure = counters.failure.map(|reason| format!("(not read: {reason})"));
-    counters
-        .iter()
-        .filter(|counter| counter.value() > Some(0) && wanted(counter))
-        .map(describe)
-        .chain(failure)
-        .join(", ")
+    counters.above_zero().filter(wanted).map(describe).chain(failure).join(", ")
 }
 
 pub fn is_error(counter: &FabricCounter) -> bool {

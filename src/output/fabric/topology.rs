@@ -36,6 +36,8 @@ struct NodeRow<'a> {
     links: usize,
     /// The ports that have a LID: a switch's port 0, or an adapter's own.
     addresses: Vec<Address>,
+    #[serde(skip)]
+    index: usize,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -62,16 +64,18 @@ struct LinkRow<'a> {
 }
 
 impl<'a> TopologyList<'a> {
+    /// Enough for `write_nodes`.
+    pub fn of_nodes(fabric: &'a Fabric) -> Self {
+        let nodes = fabric.sorted_nodes().into_iter().map(|node| NodeRow::new(fabric, node)).collect();
+        Self { nodes, links: Vec::new(), all_links: fabric.links.len() }
+    }
+
     /// With `around`, only that node's links.
     pub fn new(fabric: &'a Fabric, around: Option<(usize, Option<u8>)>) -> Self {
-        let order = fabric.sorted_nodes();
+        let list = Self::of_nodes(fabric);
         let mut ranks = vec![usize::MAX; fabric.nodes.len()];
-        order.iter().enumerate().for_each(|(rank, node)| ranks[*node] = rank);
-        let is_wanted = |Link(ends): &&Link| {
-            around.is_none_or(|(node, port)| {
-                ends.iter().any(|end| end.node == node && port.is_none_or(|port| port == end.number))
-            })
-        };
+        list.nodes.iter().enumerate().for_each(|(rank, node)| ranks[node.index] = rank);
+        let is_wanted = |Link(ends): &&Link| ends.iter().any(|end| end.is_within(around));
         let links = fabric.links.iter().filter(is_wanted).map(|&link| {
             let mut ends = link.0;
             ends.sort_by_key(|end| (around.is_some_and(|(node, _)| node != end.node), ranks[end.node], end.number));
@@ -91,11 +95,7 @@ impl<'a> TopologyList<'a> {
                 link,
             }
         });
-        Self {
-            all_links: fabric.links.len(),
-            links: links.collect(),
-            nodes: order.iter().map(|node| NodeRow::new(fabric, *node)).collect(),
-        }
+        Self { links: links.collect(), ..list }
     }
 
     fn write_totals(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -149,6 +149,7 @@ impl<'a> NodeRow<'a> {
             name: &node.name,
             description: &node.description,
             aggregation_node: node.is_aggregation_node(),
+            index,
             system_guid: node.system_guid,
             vendor_id: node.vendor_id,
             device_id: node.device_id,

@@ -5,7 +5,7 @@ use std::{
     fmt::{Display, Write},
 };
 
-use crate::output::text::is_unsafe;
+use crate::output::text::{is_safe, is_unsafe};
 
 #[derive(Clone, Copy, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -15,13 +15,25 @@ pub(super) enum Type {
 }
 
 /// Encoded once, and used for many series.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct Labels(String);
+
+impl Clone for Labels {
+    /// A copy is made to be added to, so it gets room for that.
+    fn clone(&self) -> Self {
+        let mut text = String::with_capacity(self.0.len() + 80);
+        text.push_str(&self.0);
+        Self(text)
+    }
+}
 
 impl Labels {
     pub fn with(mut self, name: &str, value: impl Display) -> Self {
         self.0.extend([if self.0.is_empty() { "" } else { "," }, name, "=\""]);
-        for letter in value.to_string().chars() {
+        let start = self.0.len();
+        let _ = write!(self.0, "{value}");
+        let is_plain = is_safe(&self.0[start..]) && !self.0[start..].contains(['\\', '"']);
+        for letter in if is_plain { String::new() } else { self.0.split_off(start) }.chars() {
             match letter {
                 '\\' | '"' | '\n' => self.0.extend(letter.escape_default()),
                 // The format has no escape for these, so their spelling becomes the text.

@@ -22,10 +22,11 @@ impl Display for Pcie {
 
 impl Status<'_> {
     pub fn write_table(&self, out: &mut dyn Write) -> io::Result<()> {
-        let shown = || self.adapters.iter().filter(|adapter| adapter.parent.is_none());
-        let rows = shown().flat_map(|adapter| {
+        let by_parent = self.adapters.iter().filter_map(|it| Some(((it.host, it.parent?), it))).into_group_map();
+        let rows = self.adapters.iter().filter(|adapter| adapter.parent.is_none()).flat_map(|adapter| {
+            let functions = by_parent.get(&(adapter.host, adapter.name)).map_or(&[][..], Vec::as_slice);
             let ports = adapter.ports.iter().map(Some).pad_using(1, |_| None);
-            ports.map(move |port| self.row(adapter, port))
+            ports.map(move |port| self.row(adapter, port, functions))
         });
         let headings = [
             "HOST",
@@ -54,12 +55,7 @@ impl Status<'_> {
         self.write_notes(out, Vec::new())
     }
 
-    fn row(&self, adapter: &AdapterStatus, port: Option<&PortStatus>) -> [String; 13] {
-        let functions = self
-            .adapters
-            .iter()
-            .filter(|other| other.host == adapter.host && other.parent == Some(adapter.name))
-            .collect_vec();
+    fn row(&self, adapter: &AdapterStatus, port: Option<&PortStatus>, functions: &[&AdapterStatus]) -> [String; 13] {
         let active = functions
             .iter()
             .filter(|function| function.ports.iter().any(|port| port.state.is_some_and(|state| state.is_active())))

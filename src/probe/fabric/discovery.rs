@@ -79,7 +79,7 @@ impl Sweep<'_> {
         self.by_guid.entry(info.guid).or_default().push(node);
         self.sample.nodes.push(NodeSample {
             route,
-            answers: [(Attribute::NodeInfo, data)].into(),
+            answers: [(Attribute::NodeInfo, data)].into_iter().collect(),
             ..NodeSample::default()
         });
         if self.is_switch(node) {

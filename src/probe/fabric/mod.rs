@@ -1,9 +1,10 @@
 //! Sweeps of an InfiniBand fabric, in band.
 
+mod addresses;
 mod discovery;
 mod local_port;
 mod readings;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 mod scripted;
 mod sweep;
 #[cfg(test)]
@@ -18,6 +19,8 @@ use std::{
 };
 
 pub(crate) use local_port::Wanted as WantedPort;
+#[cfg(any(test, fuzzing))]
+pub(crate) use scripted::garbled_sweep;
 pub(crate) use window::Limits;
 
 use self::{sweep::Sweep, transport::Transport, umad::UmadPort, window::Window};
@@ -102,11 +105,16 @@ impl FabricProbe {
     pub fn sample(&mut self, started: Instant) -> FabricSample {
         self.started = started;
         let known = self.known.take().filter(|(_, when)| when.elapsed() < self.options.rediscover_after);
-        let (mut sample, discovered) = known.unwrap_or((FabricSample::default(), self.started));
-        // Firmware is asked with each discovery, and not in between.
-        let wants =
-            Wants { firmware: self.options.wants.firmware && sample.nodes.is_empty(), ..self.options.wants.clone() };
-        self.extend(&mut sample, &wants);
+        // Firmware is asked with each discovery, and not in between. If LIDs have changed since, it is time for one.
+        let repeated = known.map(|(mut sample, discovered)| {
+            self.extend(&mut sample, &Wants { firmware: false, ..self.options.wants.clone() });
+            (sample, discovered)
+        });
+        let (sample, discovered) = repeated.filter(|(sample, _)| sample.failure.is_none()).unwrap_or_else(|| {
+            let mut sample = FabricSample::default();
+            self.extend(&mut sample, &self.options.wants.clone());
+            (sample, started)
+        });
         // Silence may mean that LIDs or links have changed, so it calls for a new discovery.
         if !self.options.rediscover_after.is_zero()
             && sample.failure.is_none()
@@ -122,7 +130,7 @@ impl FabricProbe {
         let started = self.started;
         let outcome =
             self.with_window(|window, options| Sweep::new(window, sample, wants, started).run(options.progress));
-        sample.failure = outcome.err().or_else(|| {
+        sample.failure = outcome.err().or(sample.failure.take()).or_else(|| {
             sample
                 .nodes
                 .is_empty()
@@ -150,10 +158,7 @@ impl FabricProbe {
 /// A sample without its counters.
 fn topology_of(sample: &FabricSample) -> FabricSample {
     let lasts = |attribute: Attribute| attribute.class() != Class::Performance;
-    let mut topology = sample.clone();
+    let mut topology = sample.with_only(|attribute| lasts(attribute) || attribute == Attribute::ClassPortInfo);
     topology.unanswered.retain(|gap| lasts(gap.attribute));
-    for port in topology.nodes.iter_mut().flat_map(|node| node.ports.values_mut()) {
-        port.answers.retain(|attribute, _| lasts(*attribute) || *attribute == Attribute::ClassPortInfo);
-    }
     topology
 }

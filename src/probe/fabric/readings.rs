@@ -71,6 +71,9 @@ impl Sweep<'_> {
             }
             return;
         };
+        if wants_counters || self.wants.firmware {
+            self.addressed.push((node, port));
+        }
         if wants_counters && self.lacks(node, port, Attribute::ClassPortInfo) {
             self.ask_at(lid, node, port, Attribute::ClassPortInfo);
         } else if wants_counters {

@@ -1,4 +1,5 @@
 //! A fabric in memory with a clock of its own, for what ibsim never does.
+#![cfg_attr(not(test), expect(dead_code, reason = "the fuzzer uses only part of it"))]
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -7,8 +8,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::transport::{Address, Arrival, Transport};
-use crate::mad::{Class, MAD_BYTES, Payload};
+use super::{
+    CounterDepth, FabricOptions, FabricProbe, Routes, Wants,
+    transport::{Address, Arrival, Transport},
+};
+use crate::{
+    capture::FabricSample,
+    mad::{Class, MAD_BYTES, Payload},
+};
 
 pub type Mad = [u8; MAD_BYTES];
 
@@ -107,7 +114,7 @@ impl Net {
     }
 }
 
-pub struct Scripted<F> {
+struct Scripted<F> {
     net: Net,
     script: F,
     started: Instant,
@@ -116,10 +123,50 @@ pub struct Scripted<F> {
     due: BTreeMap<(Duration, usize, usize), (Arrival, Option<Address>)>,
 }
 
-impl<F> Scripted<F> {
-    pub fn new(net: Net, tally: Arc<Mutex<Tally>>, script: F) -> Self {
-        Self { net, script, started: Instant::now(), tally, due: BTreeMap::new() }
-    }
+pub fn probe(
+    net: Net,
+    options: FabricOptions,
+    script: impl FnMut(&mut Exchange) + Send + 'static,
+) -> (FabricProbe, Arc<Mutex<Tally>>) {
+    let (mut probe, tally) = (FabricProbe::new(options), Arc::<Mutex<Tally>>::default());
+    probe.transport =
+        Some(Box::new(Scripted { net, script, started: Instant::now(), tally: tally.clone(), due: BTreeMap::new() }));
+    (probe, tally)
+}
+
+/// Sweeps the ring. Each four bytes of `faults` spoil a reply: how many to let pass first, in what way, where, and with what
+/// value. The way numbered 7 spoils every reply of one attribute, which then stands in the first byte.
+pub(crate) fn garbled_sweep(faults: &[u8]) -> FabricSample {
+    let (lasting, mut passing): (Vec<[u8; 4]>, Vec<_>) =
+        faults.as_chunks().0.iter().partition(|fault| fault[1] % 8 == 7);
+    let spoil = move |it: &mut Exchange| {
+        let attribute = it.request[17];
+        for (_, reply) in &mut it.replies {
+            lasting
+                .iter()
+                .filter(|fault| fault[0] == attribute)
+                .for_each(|fault| reply[usize::from(fault[2])] = fault[3]);
+        }
+        while let Some([_, way, at, value]) = passing.pop_if(|fault| fault[0] % 16 == 0) {
+            let Some((delay, reply)) = it.replies.first_mut() else { return };
+            let mut set = |at: u8| reply.get_mut(usize::from(at)).into_iter().for_each(|byte| *byte = value);
+            match way % 8 {
+                0 => reply.truncate(at.into()),
+                1 => *delay = Duration::from_millis(20 * u64::from(at)),
+                2 => it.replies.push(it.replies[0].clone()),
+                3 => set(at % 24),
+                4 => set(64 + at % 40),
+                5 => set(at),
+                _ => it.replies.clear(),
+            }
+        }
+        passing.last_mut().into_iter().for_each(|next| next[0] -= 1);
+    };
+    let wants = Wants { counters: CounterDepth::All, only: None, routes: Routes::All, firmware: true, managers: true };
+    let (mut probe, tally) = probe(Net::ring(), FabricOptions { wants, ..FabricOptions::default() }, spoil);
+    let sample = probe.sample(Instant::now());
+    assert!(tally.lock().unwrap().sent.len() < 1_000_000, "the sweep went on for too long");
+    sample
 }
 
 impl<F: FnMut(&mut Exchange) + Send> Transport for Scripted<F> {

@@ -24,6 +24,8 @@ pub(super) enum Question {
     Port(usize, u8, Attribute),
     RouteBlock(usize, u16),
     ErrorSum(usize),
+    /// Has this port still the LID at which it was read?
+    SameLid(usize, u8),
 }
 
 pub(super) struct Sweep<'a> {
@@ -42,6 +44,9 @@ pub(super) struct Sweep<'a> {
     /// Firmware queries that were answered, and that were not.
     pub firmware_tally: (usize, usize),
     pub managers_firmware: Vec<(Lid, usize, u8)>,
+    /// The ports at whose LIDs something was asked.
+    pub addressed: Vec<(usize, u8)>,
+    pub have_lids_changed: bool,
     pub started: Instant,
 }
 
@@ -61,6 +66,8 @@ impl<'a> Sweep<'a> {
             refused: HashSet::new(),
             firmware_tally: (0, 0),
             managers_firmware: Vec::new(),
+            addressed: Vec::new(),
+            have_lids_changed: false,
             started,
         }
     }
@@ -78,6 +85,7 @@ impl<'a> Sweep<'a> {
         let outcome = self.work(progress.unwrap_or(|_| ()));
         progress.inspect(|report| report(None));
         self.record_stalled();
+        self.drop_misaddressed();
         self.sample.unanswered.sort();
         self.sample.unanswered.dedup();
         outcome
@@ -97,7 +105,7 @@ impl<'a> Sweep<'a> {
             };
             match self.window.next(is_wanted)? {
                 Some((question, outcome)) => self.hear(question, outcome),
-                None if self.try_other_routes() || self.read_managers_firmware() => {}
+                None if self.try_other_routes() || self.read_managers_firmware() || self.check_lids() => {}
                 None => break,
             }
             if answers % 512 == 0 {
@@ -137,6 +145,7 @@ impl<'a> Sweep<'a> {
             Question::RouteBlock(node, block) => {
                 (node, self.route_to(node, None), Attribute::ForwardingTable, block.into())
             }
+            Question::SameLid(node, port) => (node, self.route_to(node, Some(port)), Attribute::PortInfo, port.into()),
             Question::ErrorSum(_) => return,
         };
         self.window.submit(node, Request::get(Destination::Route(route), attribute, modifier), question);
@@ -147,6 +156,7 @@ impl<'a> Sweep<'a> {
             (Question::Local, Ok(data)) => self.meet_local(data),
             (Question::Neighbour(node, port), Ok(data)) => self.meet_neighbour(node, port, data),
             (Question::StillThere(node, port), outcome) => self.confirm_neighbour(node, port, outcome),
+            (Question::SameLid(node, port), outcome) => self.confirm_lid(node, port, outcome),
             (Question::ErrorSum(node), outcome) => self.hear_error_sum(node, outcome),
             (Question::RouteBlock(node, block), Ok(data)) => {
                 drop(self.sample.nodes[node].forwarding.insert(block, data))

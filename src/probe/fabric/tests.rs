@@ -1,7 +1,5 @@
 //! Sweeps of a scripted fabric, judged by what the model and the rules make of them.
 
-use std::sync::{Arc, Mutex};
-
 use proptest::prelude::*;
 
 use super::{scripted::*, *};
@@ -14,10 +12,8 @@ use crate::{
 };
 
 fn sweep_with(net: Net, limits: Limits, script: impl FnMut(&mut Exchange) + Send + 'static) -> (FabricSample, Tally) {
-    let tally = Arc::new(Mutex::default());
     let wants = Wants { counters: CounterDepth::All, managers: true, ..Wants::default() };
-    let mut probe = FabricProbe::new(FabricOptions { limits, wants, ..FabricOptions::default() });
-    probe.transport = Some(Box::new(Scripted::new(net, tally.clone(), script)));
+    let (mut probe, tally) = probe(net, FabricOptions { limits, wants, ..FabricOptions::default() }, script);
     let sample = probe.sample(Instant::now());
     (sample, std::mem::take(&mut *tally.lock().unwrap()))
 }
@@ -186,25 +182,62 @@ fn faults_of_the_subnet_are_each_found_once() {
     assert!(on_host(&[(31, 1), (29, 1)]).is_empty(), "an administrator's cap is no fault");
 }
 
+#[test]
+fn a_link_that_drops_between_the_readings_of_its_ends_is_said_to() {
+    let (fabric, _) = sweep(Net::ring(), |it| {
+        if it.is(Subnet, 0x15) && it.nodes.last() == Some(&5) {
+            it.reply()[64 + 32..64 + 34].copy_from_slice(&[0x71, 0x20]);
+        }
+    });
+    assert_eq!(fabric.gaps()[0], "node5/1 <-> node1/3 went down or came up during the sweep");
+}
+
+/// Hosts 5 and 6 swap their LIDs after `requests`, and the errors of node 6 then stand at the old LID of node 5.
+fn swapping_lids(mut requests: usize) -> FabricProbe {
+    let rediscover_after = Duration::from_secs(300);
+    let wants = Wants { counters: CounterDepth::All, ..Wants::default() };
+    let swap = move |it: &mut Exchange| {
+        requests = requests.saturating_sub(1);
+        if let Some(&node @ (5 | 6)) = it.nodes.last().filter(|_| it.is(Subnet, 0x15) && requests == 0) {
+            it.reply()[64 + 17] = 12 - node as u8;
+        } else if it.is(Performance, 0x12) && it.to.lid == if requests == 0 { 6 } else { 7 } {
+            it.reply()[64 + 5] = 99;
+        }
+    };
+    probe(Net::ring(), FabricOptions { wants, rediscover_after, ..FabricOptions::default() }, swap).0
+}
+
+#[test]
+fn counters_never_go_to_the_wrong_node_when_lids_change() {
+    let (mut refusals, mut answers) = (0, 0);
+    let with_errors = |sample: &FabricSample| {
+        let fabric = Fabric::of_sample(sample);
+        let ports = fabric.ports().filter(|(_, port)| port.counters.above_zero().next().is_some());
+        ports.map(|(id, _)| fabric.port_label(id)).collect::<Vec<_>>()
+    };
+    for requests in 1..250 {
+        let mut probe = swapping_lids(requests);
+        let [first, repeated] = [(); 2].map(|()| probe.sample(Instant::now()));
+        assert_eq!(with_errors(&repeated), ["node6/1"], "after {requests}");
+        if let Some(failure) = &first.failure {
+            assert!(failure.contains("changed LIDs") && with_errors(&first).is_empty());
+            refusals += 1;
+        } else {
+            assert_eq!(with_errors(&first), ["node6/1"], "after {requests}");
+            answers += 1;
+        }
+    }
+    assert!(refusals > 0 && answers > 0);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 300, rng_seed: proptest::test_runner::RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn bad_replies_never_crash_or_hang_a_sweep(faults in prop::collection::vec((0..12_u8, any::<u8>(), any::<u8>()), 1..200)) {
-        let mut faults = faults.into_iter().cycle().take(3000);
-        let (fabric, tally) = sweep(Net::ring(), move |it| {
-            let Some((kind, at, value)) = faults.next().filter(|_| !it.replies.is_empty()) else { return };
-            match kind {
-                0 => it.replies[0].1.truncate(at.into()),
-                1 => it.replies[0].0 = Duration::from_millis(20 * u64::from(at)),
-                2 => it.replies.push(it.replies[0].clone()),
-                3 => it.reply()[usize::from(at % 24)] = value,
-                4 | 5 => it.reply()[64 + usize::from(at % 40)] = value,
-                6 => it.replies.clear(),
-                _ => {}
-            }
-        });
-        prop_assert!(tally.sent.len() < 100_000);
-        diagnose(&Cluster::of_fabric(Some(fabric), None, None), &Settings::default(), None);
+    fn bad_replies_never_crash_or_hang_a_sweep(faults in prop::collection::vec(any::<u8>(), 4..400)) {
+        let fabric = Fabric::of_sample(&garbled_sweep(&faults));
+        let is_whole = fabric.gaps().is_empty();
+        let diagnosis = diagnose(&Cluster::of_fabric(Some(fabric), None, None), &Settings::default(), None);
+        prop_assert_eq!(diagnosis.complete, is_whole);
     }
 }

@@ -177,12 +177,13 @@ impl UmadPort {
         unsafe { (self.umad.size)() }.min(64)
     }
 
-    fn receive_on(&self, descriptor: c_int, wait_ms: c_int) -> io::Result<Option<Arrival>> {
+    /// Does not wait.
+    fn receive_on(&self, descriptor: c_int) -> io::Result<Option<Arrival>> {
         let (mut buffer, mut length): (Buffer, c_int) = ([0; _], MAD_BYTES as c_int);
         let mut arrival = Arrival { mad: [0; MAD_BYTES], length: 0, timed_out: false };
         // SAFETY: the buffer holds a header and `length` bytes after it.
         unsafe {
-            match -(self.umad.recv)(descriptor, buffer.as_mut_ptr().cast(), &raw mut length, wait_ms) {
+            match -(self.umad.recv)(descriptor, buffer.as_mut_ptr().cast(), &raw mut length, 0) {
                 ..=0 => {}
                 libc::ETIMEDOUT | libc::EAGAIN | libc::EINTR => return Ok(None),
                 _ if io::Error::last_os_error().kind() == io::ErrorKind::Interrupted => return Ok(None),
@@ -222,19 +223,20 @@ impl Transport for UmadPort {
     }
 
     fn receive(&mut self, wait: Duration) -> io::Result<Option<Arrival>> {
-        let [first, second] = self.descriptors[..] else {
-            return self.receive_on(self.descriptors[0], milliseconds(wait));
-        };
-        let mut watched = [first, second].map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
-        // SAFETY: the array holds as many entries as the call is told. After a failure none is marked ready.
-        unsafe { libc::poll(watched.as_mut_ptr(), 2, milliseconds(wait)) };
-        watched.iter().find(|watch| watch.revents != 0).map_or(Ok(None), |ready| self.receive_on(ready.fd, 0))
+        let mut watched = [self.descriptors[0], self.descriptors[self.descriptors.len() - 1]].map(|fd| libc::pollfd {
+            fd,
+            events: libc::POLLIN,
+            revents: 0,
+        });
+        // SAFETY: the array holds at least as many entries as the call is told. After a failure none is marked ready.
+        unsafe { libc::poll(watched.as_mut_ptr(), self.descriptors.len() as _, milliseconds(wait)) };
+        watched.iter().find(|watch| watch.revents != 0).map_or(Ok(None), |ready| self.receive_on(ready.fd))
     }
 }
 
-/// To libibumad, 0 means something else.
+/// Rounded up, since a timeout of 0 means that no answer is expected.
 fn milliseconds(time: Duration) -> c_int {
-    time.as_millis().clamp(1, 3_600_000) as c_int
+    time.min(Duration::from_secs(3600)).as_micros().div_ceil(1000) as c_int
 }
 
 impl Drop for UmadPort {

@@ -1,12 +1,14 @@
 //! The one way that requests reach the fabric: a bounded number in flight, spread over nodes.
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
+    collections::VecDeque,
     io,
     time::{Duration, Instant},
 };
 
-use super::transport::{Address, Transport};
+use litemap::LiteMap;
+
+use super::transport::{Address, Arrival, Transport};
 use crate::{
     mad::{Attribute, Class, Destination, Payload, Redirect, Reply, Request, Status},
     types::{Reading, Reason},
@@ -22,6 +24,8 @@ const BUSY_PAUSE: Duration = Duration::from_millis(10);
 /// Busy answers and redirects that one request may get.
 const MAX_DEFERRALS: u32 = 6;
 const ANSWERS_PER_WIDENING: usize = 8;
+/// Answers that are waiting are taken together, so that their successors go out together and share a wake-up.
+const BURST: usize = 8;
 
 #[derive(Clone)]
 pub(crate) struct Limits {
@@ -67,9 +71,9 @@ impl<T> Job<T> {
         self.request.attribute != Attribute::NodeInfo && !self.request.attribute.is_optional()
     }
 
-    fn agent(&self) -> (usize, Class, u16) {
+    fn agent(&self) -> (Class, u16) {
         let lid = if let Destination::Lid(lid) = self.request.to { lid.0 } else { PERMISSIVE_LID };
-        (self.node, self.request.attribute.class(), lid)
+        (self.request.attribute.class(), lid)
     }
 
     /// Index into `Window::lanes`.
@@ -91,6 +95,8 @@ struct Node<T> {
     queues: [VecDeque<Job<T>>; 2],
     in_flight: usize,
     is_listed: [bool; 2],
+    /// By class and LID.
+    agents: LiteMap<(Class, u16), Agent>,
 }
 
 /// Subnet management has no flow control, so it has a narrower lane of its own.
@@ -111,9 +117,9 @@ pub(super) struct Window<'a, T> {
     transaction: &'a mut u32,
     lanes: [Lane; 2],
     nodes: Vec<Node<T>>,
-    agents: HashMap<(usize, Class, u16), Agent>,
-    /// By transaction, with the time of sending. The first is the oldest.
-    in_flight: BTreeMap<u32, (Job<T>, Instant)>,
+    /// A slot for each transaction from the oldest in flight to the last, with the time of sending.
+    in_flight: VecDeque<Option<(Job<T>, Instant)>>,
+
     paused: Vec<(Job<T>, Instant)>,
     finished: VecDeque<(T, Reading<Payload>)>,
 }
@@ -129,8 +135,8 @@ impl<'a, T> Window<'a, T> {
             transaction,
             lanes,
             nodes: Vec::new(),
-            agents: HashMap::new(),
-            in_flight: BTreeMap::new(),
+            in_flight: VecDeque::new(),
+
             paused: Vec::new(),
             finished: VecDeque::new(),
         }
@@ -143,6 +149,7 @@ impl<'a, T> Window<'a, T> {
                 queues: Default::default(),
                 in_flight: 0,
                 is_listed: [false; 2],
+                agents: LiteMap::new(),
             });
         }
         let job = Job { node, request, tag, attempts: 0, deferrals: 0, answers_before: 0 };
@@ -152,7 +159,9 @@ impl<'a, T> Window<'a, T> {
 
     /// Gives a node's subnet agent another chance, as there is a new route to it.
     pub fn revive(&mut self, node: usize) {
-        self.agents.remove(&(node, Class::Subnet, PERMISSIVE_LID));
+        if let Some(node) = self.nodes.get_mut(node) {
+            node.agents.remove(&(Class::Subnet, PERMISSIVE_LID));
+        }
     }
 
     /// The next outcome, or `None` when all work is done. Requests that are no longer `wanted` are not sent.
@@ -162,17 +171,33 @@ impl<'a, T> Window<'a, T> {
             if let Some(outcome) = self.finished.pop_front() {
                 return Ok(Some(outcome));
             }
-            let overdue = self.in_flight.first_key_value().map(|(_, (_, sent))| *sent + self.limits.timeout + GRACE);
-            let Some(wake) = self.paused.iter().map(|(_, until)| *until).chain(overdue).min() else { return Ok(None) };
-            if let Some(arrival) = self.transport.receive(wake.saturating_duration_since(self.transport.now()))? {
-                let reply = Reply(&arrival.mad[..arrival.length]);
-                if let Some((job, sent)) = reply.transaction().and_then(|transaction| self.land(transaction)) {
-                    let status = (!arrival.timed_out).then(|| reply.status(&job.request));
-                    self.settle(job, sent, status);
-                }
+            let Some(wake) = self.paused.iter().map(|(_, until)| *until).chain(self.overdue_at()).min() else {
+                return Ok(None);
+            };
+            let mut wait = wake.saturating_duration_since(self.transport.now());
+            for _ in 0..BURST {
+                let Some(arrival) = self.transport.receive(wait)? else { break };
+                self.receive(&arrival);
+                wait = Duration::ZERO;
             }
             self.expire();
         }
+    }
+
+    fn receive(&mut self, arrival: &Arrival) {
+        let reply = Reply(&arrival.mad[..arrival.length]);
+        if let Some((job, sent)) = reply.transaction().and_then(|transaction| self.land(transaction)) {
+            let status = (!arrival.timed_out).then(|| reply.status(&job.request));
+            self.settle(job, sent, status);
+        }
+    }
+
+    fn oldest_transaction(&self) -> u32 {
+        self.transaction.wrapping_add(1).wrapping_sub(self.in_flight.len() as u32)
+    }
+
+    fn overdue_at(&self) -> Option<Instant> {
+        self.in_flight.front()?.as_ref().map(|(_, sent)| *sent + self.limits.timeout + GRACE)
     }
 
     fn offer_turn(&mut self, index: usize) {
@@ -208,8 +233,8 @@ impl<'a, T> Window<'a, T> {
     }
 
     fn send(&mut self, mut job: Job<T>) {
-        let (_, class, lid) = job.agent();
-        let agent = self.agents.entry(job.agent()).or_default();
+        let (class, lid) = job.agent();
+        let agent = self.nodes[job.node].agents.entry(job.agent()).or_default();
         if agent.is_silent {
             return self.finished.push_back((job.tag, Err(Reason::Timeout)));
         }
@@ -240,7 +265,7 @@ impl<'a, T> Window<'a, T> {
             job.answers_before = agent.answers;
         }
         job.attempts += 1;
-        *self.transaction = self.transaction.wrapping_add(1);
+        let transaction = self.transaction.wrapping_add(1);
         let key = match class {
             Class::Subnet => self.limits.m_key,
             Class::Mellanox => self.limits.vendor_key,
@@ -248,19 +273,22 @@ impl<'a, T> Window<'a, T> {
         };
         if self
             .transport
-            .send(address, &job.request.encode(*self.transaction, key), hurried.unwrap_or(self.limits.timeout))
+            .send(address, &job.request.encode(transaction, key), hurried.unwrap_or(self.limits.timeout))
             .is_err()
         {
             return self.finished.push_back((job.tag, Err(Reason::Invalid)));
         }
         lane.in_flight += 1;
         self.nodes[job.node].in_flight += 1;
-        self.in_flight.insert(*self.transaction, (job, self.transport.now()));
+        *self.transaction = transaction;
+        self.in_flight.push_back(Some((job, self.transport.now())));
     }
 
     /// Takes a request out of flight. A late or repeated answer finds none.
     fn land(&mut self, transaction: u32) -> Option<(Job<T>, Instant)> {
-        let (job, sent) = self.in_flight.remove(&transaction)?;
+        let slot = transaction.wrapping_sub(self.oldest_transaction()) as usize;
+        let (job, sent) = self.in_flight.get_mut(slot)?.take()?;
+        while self.in_flight.pop_front_if(|slot| slot.is_none()).is_some() {}
         self.lanes[job.lane()].in_flight -= 1;
         self.nodes[job.node].in_flight -= 1;
         self.offer_turn(job.node);
@@ -270,7 +298,7 @@ impl<'a, T> Window<'a, T> {
     /// `status` is `None` for a timeout.
     fn settle(&mut self, mut job: Job<T>, sent: Instant, status: Option<Status>) {
         let now = self.transport.now();
-        let agent = self.agents.entry(job.agent()).or_default();
+        let agent = self.nodes[job.node].agents.entry(job.agent()).or_default();
         agent.answers += u64::from(status.is_some());
         // A raw register access may have taken effect although its answer was lost.
         let may_retry = job.attempts <= self.limits.retries && job.request.attribute != Attribute::ConfigSpace;
@@ -310,9 +338,8 @@ impl<'a, T> Window<'a, T> {
 
     fn expire(&mut self) {
         let now = self.transport.now();
-        while let Some((&transaction, (_, sent))) = self.in_flight.first_key_value()
-            && now >= *sent + self.limits.timeout + GRACE
-            && let Some((job, sent)) = self.land(transaction)
+        while self.overdue_at().is_some_and(|overdue| now >= overdue)
+            && let Some((job, sent)) = self.land(self.oldest_transaction())
         {
             self.settle(job, sent, None);
         }
@@ -325,7 +352,7 @@ impl<'a, T> Window<'a, T> {
 impl Lane {
     /// An answer to a retry shows that packets get lost. Silence alone may be one dead node, and changes nothing.
     fn note_answer(&mut self, round_trip: Duration, was_retry: bool) {
-        self.round_trip = Some(self.round_trip.map_or(round_trip, |usual| (usual * 7 + round_trip) / 8));
+        self.round_trip = Some(self.round_trip.map_or(round_trip, |usual| usual - usual / 8 + round_trip / 8));
         self.answers += 1;
         if was_retry {
             (self.width, self.answers) = (self.width.div_ceil(2), 0);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Pass, Sources,
+    Pass, Sources, counters,
     lane::{Lane, Place},
     netdev, netlink, pci, sysfs, verbs,
 };
@@ -40,7 +40,7 @@ pub(super) fn read(lane: &Lane, pass: &Arc<Pass>, name: &str, dir: Place) {
 
 fn read_device(lane: &Lane, pass: &Arc<Pass>, name: &str, dir: &Place, ports: &[String]) {
     if pass.sources.contains(Sources::COUNTERS) {
-        lane.counters(&dir.join("hw_counters"), false);
+        counters::read(lane, &dir.join("hw_counters"), false);
     }
     let netdevs = netdev::Netdevs::new(pass);
     if pass.sources.contains(Sources::PORTS) {
@@ -74,9 +74,9 @@ fn read_port(lane: &Lane, pass: &Arc<Pass>, adapter: &str, port: &Place, number:
     }
     if pass.sources.contains(Sources::COUNTERS) {
         for dir in [port.join("counters"), port.join("counters_ext")] {
-            lane.counters(&dir, true);
+            counters::read(lane, &dir, true);
         }
-        let in_sysfs = lane.counters(&port.join("hw_counters"), false);
+        let in_sysfs = counters::read(lane, &port.join("hw_counters"), false);
         netlink::read_port_counters(lane, pass, adapter, port, number, in_sysfs);
     }
     if pass.sources.contains(Sources::ADDRESSES) {

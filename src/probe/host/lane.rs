@@ -1,18 +1,19 @@
 //! Reads under a deadline. A read of hung firmware cannot be interrupted, only left behind in its thread.
 //!
-//! A lane is one adapter's queue of reads. It has one thread, and gets another when that one stalls,
-//! so a single hung file costs only itself.
+//! A lane is one adapter's queue of reads. A thread for each CPU works through the lanes. A lane that has waited too long,
+//! or whose threads have all stalled, gets one more, so a single hung file costs only itself.
 
 use std::{
     collections::{HashMap, HashSet, VecDeque},
     fs, mem,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, PoisonError},
     thread,
     time::{Duration, Instant},
 };
 
+use super::counters::CounterFiles;
 use crate::{
     capture::{Files, Raw},
     types::Reason,
@@ -20,6 +21,7 @@ use crate::{
 
 const STALL: Duration = Duration::from_millis(40);
 const MAX_THREADS: usize = 8;
+static CPUS: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
 
 /// Where a reading comes from, and its path in the capture.
 #[derive(Clone)]
@@ -35,7 +37,9 @@ impl Place {
 
     pub fn join(&self, name: &str) -> Self {
         let key = if self.key.is_empty() { name.to_owned() } else { [&self.key, "/", name].concat() };
-        Self { key, path: self.path.join(name) }
+        let mut path = PathBuf::with_capacity(self.path.as_os_str().len() + 1 + name.len());
+        path.extend([&self.path, Path::new(name)]);
+        Self { key, path }
     }
 }
 
@@ -46,8 +50,8 @@ pub(super) struct Memory {
     hung: Vec<(Place, Option<u64>)>,
     /// What was given up with them. It is not tried again while any of them hangs, or threads would pile up.
     given_up: HashSet<String>,
-    /// Reads that failed noisily, with the time of the failure.
-    pub refused: HashMap<String, (Raw, Instant)>,
+    /// By directory.
+    pub counters: HashMap<String, CounterFiles>,
 }
 
 impl Memory {
@@ -60,7 +64,7 @@ type Work = Box<dyn FnOnce(&Lane, &Place) + Send>;
 
 struct State {
     queue: VecDeque<(Place, Work)>,
-    running: Vec<(Place, Instant)>,
+    running: Vec<(Arc<Place>, Instant)>,
     threads: usize,
     files: Files,
     progress: Instant,
@@ -138,22 +142,33 @@ impl Lane {
         self.state().progress = Instant::now();
     }
 
-    fn add_thread(&self, state: &mut State) {
+    fn add_thread(&self, state: &mut State) -> bool {
         let lane = self.clone();
         // With no thread to be had, the deadline passes and the readings say so.
-        state.threads += usize::from(thread::Builder::new().spawn(move || lane.work()).is_ok());
+        let is_added = thread::Builder::new().spawn(move || lane.work(lane.state())).is_ok();
+        state.threads += usize::from(is_added);
+        is_added
     }
 
-    fn work(&self) {
+    fn work_if_unattended(&self) {
         let mut state = self.state();
+        if state.threads == 0 {
+            (state.threads, state.progress) = (1, Instant::now());
+            self.work(state);
+        }
+    }
+
+    fn work<'a>(&'a self, mut state: MutexGuard<'a, State>) {
+        let mut started = Instant::now();
         while let Some((place, work)) = state.queue.pop_front() {
-            let started = Instant::now();
+            let place = Arc::new(place);
             state.running.push((place.clone(), started));
             drop(state);
             work(self, &place);
             state = self.state();
-            state.running.retain(|(other, since)| *since != started || other.key != place.key);
-            state.progress = Instant::now();
+            state.running.retain(|(other, _)| !Arc::ptr_eq(other, &place));
+            started = Instant::now();
+            state.progress = started;
             if state.abandoned {
                 self.memory().hung.retain(|(hung, _)| hung.key != place.key);
             }
@@ -168,12 +183,17 @@ impl Lane {
         if state.queue.is_empty() && state.running.is_empty() {
             return true;
         }
-        if state.progress.elapsed() > patience {
+        let quiet_for = state.progress.elapsed();
+        if state.threads == 0 && quiet_for >= STALL.min(patience) && self.add_thread(&mut state) {
+            state.progress = Instant::now();
+            return false;
+        }
+        if quiet_for > patience {
             self.give_up(&mut state);
             return true;
         }
         let stalled = state.running.iter().filter(|(_, since)| since.elapsed() >= STALL).count();
-        if stalled == state.threads && stalled < MAX_THREADS && !state.queue.is_empty() {
+        if stalled == state.threads && (1..MAX_THREADS).contains(&stalled) && !state.queue.is_empty() {
             self.add_thread(&mut state);
         }
         false
@@ -182,7 +202,7 @@ impl Lane {
     fn give_up(&self, state: &mut State) {
         state.abandoned = true;
         let mut memory = self.memory();
-        let running: Vec<Place> = state.running.drain(..).map(|(place, _)| place).collect();
+        let running: Vec<Place> = state.running.drain(..).map(|(place, _)| Arc::unwrap_or_clone(place)).collect();
         memory.hung.extend(running.iter().map(|place| (place.clone(), inode(&place.path))));
         for place in running.into_iter().chain(state.queue.drain(..).map(|(place, _)| place)) {
             memory.given_up.insert(place.key.clone());
@@ -192,6 +212,12 @@ impl Lane {
 
     /// Runs the lanes side by side, and returns what each has read.
     pub fn run_all(lanes: &[Self], patience: Duration) -> Vec<Files> {
+        let busy: Arc<[Self]> = lanes.iter().filter(|lane| !lane.state().queue.is_empty()).cloned().collect();
+        for _ in 0..CPUS.min(busy.len()) {
+            let lanes = busy.clone();
+            // A lane that no thread comes to gets its own.
+            drop(thread::Builder::new().spawn(move || lanes.iter().for_each(Self::work_if_unattended)));
+        }
         let mut results = vec![Files::default(); lanes.len()];
         let mut open: Vec<usize> = (0..lanes.len()).collect();
         loop {
@@ -203,8 +229,8 @@ impl Lane {
                 !finished
             });
             let Some(&last) = open.last() else { return results };
-            let busy = |state: &mut State| !state.queue.is_empty() || !state.running.is_empty();
-            drop(lanes[last].shared.1.wait_timeout_while(lanes[last].state(), STALL / 2, busy));
+            let is_busy = |state: &mut State| !state.queue.is_empty() || !state.running.is_empty();
+            drop(lanes[last].shared.1.wait_timeout_while(lanes[last].state(), STALL / 2, is_busy));
         }
     }
 }

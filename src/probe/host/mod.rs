@@ -1,6 +1,7 @@
 //! One sample of a host: its adapters side by side, then the processes that use them.
 
 mod adapter;
+mod counters;
 mod ethtool;
 mod lane;
 mod netdev;
@@ -151,7 +152,7 @@ impl HostProbe {
         let adapters: Vec<_> = names.into_iter().zip(read).map(|(name, files)| AdapterSample { name, files }).collect();
 
         let process_lane = self.lane("/processes");
-        processes::read(&process_lane, &pass, owners(&adapters));
+        processes::read_owners(&process_lane, &pass, owners(&adapters));
         files.0.extend(Lane::run_all(&[process_lane], self.options.patience).into_iter().flat_map(|Files(read)| read));
         files.0.extend(counts.0);
         HostSample { files, adapters }
@@ -180,6 +181,7 @@ fn read_host_files(lane: &Lane, pass: &Arc<Pass>) {
     }
     if pass.sources.contains(Sources::HEALTH) {
         lane.queue(pass.place("sys/bus/pci/devices"), pci::scan);
+        lane.queue(pass.place("proc"), processes::read_launchers);
         lane.queue(pass.place("proc/net/route"), |lane, place| {
             lane.put(&place.key, sysfs::contents(&place.path, 1 << 14).into());
         });

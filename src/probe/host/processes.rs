@@ -12,7 +12,7 @@ use crate::capture::Raw;
 /// Jobs inherit the limits of these.
 const LAUNCHERS: [&str; 3] = ["slurmd", "pbs_mom", "sge_execd"];
 
-pub(super) fn read(lane: &Lane, pass: &Arc<Pass>, owners: BTreeSet<u32>) {
+pub(super) fn read_owners(lane: &Lane, pass: &Arc<Pass>, owners: BTreeSet<u32>) {
     let proc = pass.place("proc");
     for pid in owners {
         let process = proc.join(&pid.to_string());
@@ -21,15 +21,14 @@ pub(super) fn read(lane: &Lane, pass: &Arc<Pass>, owners: BTreeSet<u32>) {
             read_placement(lane, &process);
         }
     }
-    if pass.sources.contains(Sources::HEALTH) {
-        lane.queue(proc, |lane, proc| {
-            for process in lane.list(proc).iter().filter(|name| name.parse::<u32>().is_ok()).map(|pid| proc.join(pid)) {
-                if sysfs::text_of(&process.path.join("comm")).is_some_and(|name| LAUNCHERS.contains(&name.as_str())) {
-                    lane.put(process.join("launcher").key, Raw::Text("1".into()));
-                    read_process(lane, &process);
-                }
-            }
-        });
+}
+
+pub(super) fn read_launchers(lane: &Lane, proc: &Place) {
+    for process in lane.list(proc).iter().filter(|name| name.parse::<u32>().is_ok()).map(|pid| proc.join(pid)) {
+        if sysfs::text_of(&process.path.join("comm")).is_some_and(|name| LAUNCHERS.contains(&name.as_str())) {
+            lane.put(process.join("launcher").key, Raw::Text("1".into()));
+            read_process(lane, &process);
+        }
     }
 }
 

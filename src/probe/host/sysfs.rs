@@ -3,28 +3,43 @@
 use std::{
     fs::{self, File},
     io::{self, Read},
-    path::Path,
-    sync::Arc,
-    time::{Duration, Instant},
+    mem::MaybeUninit,
+    os::fd::OwnedFd,
+    path::{Path, PathBuf},
+    sync::{Arc, OnceLock},
 };
 
-use rustix::fs::{Mode, OFlags, openat};
+use rustix::fs::{Mode, OFlags, open, openat};
 
 use super::lane::{Lane, Place};
 use crate::capture::Raw;
 
-/// How long a refused counter is left alone. On some adapters each attempt writes to the kernel log.
-const REFUSAL_PAUSE: Duration = Duration::from_secs(3600);
-
 /// The kernel hands over a whole attribute in one read, so a second would only cost time.
 pub(super) fn attribute(path: &Path) -> io::Result<Vec<u8>> {
-    first_page(File::open(path)?)
+    first_page(&File::open(path)?)
 }
 
-fn first_page(mut file: File) -> io::Result<Vec<u8>> {
-    let mut page = [0; 4096];
-    let length = file.read(&mut page)?;
-    Ok(page[..length].to_vec())
+/// Opening files from their directory spares the kernel the rest of the path. It is open from the first read to the last.
+pub(super) struct Directory {
+    path: PathBuf,
+    opened: OnceLock<rustix::io::Result<OwnedFd>>,
+}
+
+impl Directory {
+    pub fn at(place: &Place) -> Arc<Self> {
+        Arc::new(Self { path: place.path.clone(), opened: OnceLock::new() })
+    }
+
+    pub fn open(&self, name: &str) -> io::Result<File> {
+        let opened = self.opened.get_or_init(|| open(&self.path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()));
+        let dir = opened.as_ref().map_err(|errno| *errno)?;
+        Ok(openat(dir, name, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?.into())
+    }
+}
+
+pub(super) fn first_page(file: &File) -> io::Result<Vec<u8>> {
+    let mut page = [MaybeUninit::uninit(); 4096];
+    Ok(rustix::io::read(file, &mut page)?.0.to_vec())
 }
 
 pub(super) fn contents(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
@@ -62,8 +77,14 @@ impl Lane {
         self.queue(place, |lane, place| lane.put(&place.key, attribute(&place.path).into()));
     }
 
-    pub(super) fn files(&self, dir: &Place, names: &[&str]) {
-        names.iter().for_each(|name| self.file(dir.join(name)));
+    pub(super) fn files(&self, dir: &Place, names: &'static [&'static str]) {
+        let opened = Directory::at(dir);
+        for name in names {
+            let opened = opened.clone();
+            self.queue(dir.join(name), move |lane, place| {
+                lane.put(&place.key, opened.open(name).and_then(|file| first_page(&file)).into())
+            });
+        }
     }
 
     /// Reads a file, and goes on with its text, which is empty if it has none.
@@ -73,30 +94,6 @@ impl Lane {
             next(lane, &raw.text().unwrap_or_default());
             lane.put(&place.key, raw);
         });
-    }
-
-    /// Reads every counter of a directory, and says whether it has any. Each is opened from the directory, which
-    /// spares the kernel the rest of the path. With `remembers_refusals`, a refusal is not provoked again.
-    pub(super) fn counters(&self, dir: &Place, remembers_refusals: bool) -> bool {
-        let names = self.list(dir);
-        let Some(opened) = names.first().and_then(|_| File::open(&dir.path).ok()).map(Arc::new) else { return false };
-        // `lifespan` is the cache time, not a counter.
-        for name in names.into_iter().filter(|name| name != "lifespan") {
-            let opened = opened.clone();
-            self.queue(dir.join(&name), move |lane, place| {
-                let remembered = lane.memory().refused.get(&place.key).cloned();
-                if let Some((raw, _)) = remembered.filter(|(_, when)| when.elapsed() < REFUSAL_PAUSE) {
-                    return lane.put(&place.key, raw);
-                }
-                let file = openat(&*opened, &name, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
-                let raw = Raw::from(file.map_err(io::Error::from).and_then(|file| first_page(file.into())));
-                if remembers_refusals && raw == (Raw::Errno { errno: libc::EINVAL }) {
-                    lane.memory().refused.insert(place.key.clone(), (raw.clone(), Instant::now()));
-                }
-                lane.put(&place.key, raw);
-            });
-        }
-        true
     }
 
     pub(super) fn link(&self, place: &Place) {

@@ -1,0 +1,117 @@
+//! The fuzz targets, for `scripts/fuzz`. Each takes any bytes through one parser, the rules and every kind of output.
+
+mod fabric;
+mod host;
+mod text;
+
+use std::io;
+
+use crate::{
+    capture::Capture,
+    diagnose::{History, diagnose, differences, why},
+    input::{JobLog, Library, Settings},
+    model::Cluster,
+    output::{
+        self,
+        counters::CounterList,
+        cpu_links::{EventList, LinkList},
+        fabric::{counters::PortList, topology::TopologyList, trace::Trace},
+        qps::QueuePairList,
+        status::Status,
+    },
+};
+
+/// One parser to fuzz.
+pub struct Target {
+    /// Also the name of its folder in `fuzz/finds`.
+    pub name: &'static str,
+    /// Panics if it finds a fault.
+    pub run: fn(&[u8]),
+    /// Inputs to start from.
+    pub seeds: fn() -> Vec<Vec<u8>>,
+}
+
+/// Every target.
+pub static TARGETS: [Target; 9] = [
+    Target { name: "mads", run: fabric::mads, seeds: fabric::mad_seeds },
+    Target { name: "captures", run: fabric::capture, seeds: fabric::capture_seeds },
+    Target { name: "netlink", run: host::readings, seeds: host::netlink_seeds },
+    Target { name: "sysfs", run: host::readings, seeds: host::sysfs_seeds },
+    Target { name: "cxgb4", run: host::cxgb4, seeds: host::cxgb4_seeds },
+    Target { name: "pmus", run: host::readings, seeds: host::pmu_seeds },
+    Target { name: "topologies", run: text::topology, seeds: text::topology_seeds },
+    Target { name: "logs", run: text::log, seeds: text::log_seeds },
+    Target { name: "site-files", run: text::site_files, seeds: text::site_file_seeds },
+];
+
+fn demo() -> Capture {
+    let library = Library::open(&["demo".into()]).unwrap();
+    (**library.entries[0].load().unwrap().capture().unwrap()).clone()
+}
+
+/// Diagnoses and prints, as the commands do. Text must come out with nothing that a terminal would act on.
+fn exercise(cluster: &Cluster, log: Option<&JobLog>) {
+    let (settings, mut text) = (Settings::default(), Vec::new());
+    let diagnosis = diagnose(cluster, &settings, Some(&mut History::default()));
+    let inquiry = log.map(|log| why(cluster, &diagnosis, log, &settings));
+    differences(cluster);
+    text.extend(output::metrics::readings(cluster).bytes());
+    output::doctor::write_drain_reason(&mut text, &diagnosis).unwrap();
+    text.extend(output::report::page(cluster, &diagnosis, inquiry.as_ref()).0.bytes());
+    write_hosts(cluster, &mut text).and_then(|()| write_fabric(cluster, &mut text)).unwrap();
+    assert_inert(text);
+    // These have colours of their own.
+    output::doctor::write(&mut io::sink(), &diagnosis).unwrap();
+    inquiry.iter().for_each(|inquiry| output::why::write(&mut io::sink(), inquiry).unwrap());
+}
+
+fn assert_inert(text: Vec<u8>) {
+    let text = String::from_utf8(text).unwrap();
+    assert_eq!(text.chars().find(|letter| output::text::is_unsafe(*letter) && !matches!(letter, '\n' | '\t')), None);
+}
+
+fn write_hosts(cluster: &Cluster, out: &mut Vec<u8>) -> io::Result<()> {
+    let (status, counters) = (Status::new(cluster), CounterList::new(cluster, &|_| true));
+    let (queue_pairs, links) = (QueuePairList::new(cluster, &|_, _| true), LinkList::new(cluster));
+    status.write_table(out)?;
+    status.write_details(out)?;
+    counters.write_table(out, true)?;
+    counters.write_csv(out, true)?;
+    queue_pairs.write_tables(out, true)?;
+    queue_pairs.write_tables(out, false)?;
+    links.write_tables(out, true)?;
+    EventList::new(cluster).write_table(out)?;
+    output::json::write(out, &status)?;
+    output::json::write(out, &counters)?;
+    output::json::write(out, &links)
+}
+
+fn write_fabric(cluster: &Cluster, out: &mut Vec<u8>) -> io::Result<()> {
+    let Some(fabric) = &cluster.fabric else { return Ok(()) };
+    let (topology, ports) = (TopologyList::new(fabric, None), PortList::new(fabric, |_, _| true));
+    topology.write_nodes(out)?;
+    topology.write_links(out, fabric)?;
+    ports.write_table(out)?;
+    ports.write_errors(out)?;
+    output::json::write(out, &ports)?;
+    output::fabric::dot::write(out, fabric)?;
+    output::fabric::ibnetdiscover::write(out, fabric)?;
+    let ends: Vec<_> = (0..fabric.nodes.len()).filter_map(|node| fabric.endpoint((node, None)).ok()).collect();
+    let [(first, first_lid), .., (last, last_lid)] = ends[..] else { return Ok(()) };
+    fabric.shortest_paths(first, last);
+    Trace::new(fabric, &[fabric.trace(first, last, last_lid), fabric.trace(last, first, first_lid)]).write(out)
+}
+
+#[test]
+fn seeds_and_past_finds_pass() {
+    for target in &TARGETS {
+        let seeds = (target.seeds)();
+        assert!(!seeds.is_empty(), "{}", target.name);
+        seeds.iter().for_each(|seed| (target.run)(seed));
+        let finds = std::fs::read_dir(format!("{}/fuzz/finds/{}", env!("CARGO_MANIFEST_DIR"), target.name));
+        for find in finds.into_iter().flatten().map(|find| find.unwrap().path()) {
+            println!("{}", find.display());
+            (target.run)(&std::fs::read(find).unwrap());
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Text that users bring.
+
+use std::{io::Write, path::Path, sync::LazyLock};
+
+use super::{assert_inert, demo, exercise};
+use crate::{
+    diagnose::{Diagnosis, diagnose, why},
+    input::{ErrorThresholds, JobLog, NameMap, Settings, Topology},
+    model::{Cluster, Fabric},
+    output::{self, fabric::ibnetdiscover},
+    probe::garbled_sweep,
+    types::hostlist,
+};
+
+static DEMO: LazyLock<(Cluster, Diagnosis)> = LazyLock::new(|| {
+    let cluster = Cluster::of_capture(&demo(), None);
+    let diagnosis = diagnose(&cluster, &Settings::default(), None);
+    (cluster, diagnosis)
+});
+
+/// A form feed parts an earlier file from a later one.
+pub fn topology(text: &[u8]) {
+    let path = Path::new("net");
+    let mut fabrics = text
+        .rsplitn(2, |byte| *byte == 0x0c)
+        .map(|text| Topology::read(text, path).ok().flatten().map(|topology| Fabric::of_topology(&topology, path)));
+    exercise(&Cluster::of_fabric(fabrics.next().flatten(), fabrics.next().flatten(), None), None);
+}
+
+pub fn topology_seeds() -> Vec<Vec<u8>> {
+    let mut ring = Vec::new();
+    ibnetdiscover::write(&mut ring, &Fabric::of_sample(&garbled_sweep(&[]))).unwrap();
+    let ports = "SW 1 2 0x00000000000000a0 4x HDR - CA 2 1 0x00000000000000b1 ( 'leaf' - 'n1 mlx5_0' )\n\
+        CA 2 1 0x00000000000000b1 4x HDR - SW 1 2 0x00000000000000a0 ( 'n1 mlx5_0' - 'leaf' )\n";
+    let by_name = "Switch 4 \"leaf\"\n[1] \"n1\"[1]\n[2] \"n2\"[1]\nHca 1 \"n1\"\n[1] \"leaf\"[1]\nHca 1 \"n2\"\n[1] \"leaf\"[2]\n";
+    vec![[&ring[..], &ring].join(&0x0c), [ports, by_name].join("\x0c").into(), [by_name, by_name].join("\x0c").into()]
+}
+
+pub fn log(text: &[u8]) {
+    let (cluster, diagnosis) = &*DEMO;
+    let mut json = Vec::new();
+    output::json::write(&mut json, &why(cluster, diagnosis, &JobLog::read(text).unwrap(), &Settings::default()))
+        .unwrap();
+    assert_inert(json);
+}
+
+pub fn log_seeds() -> Vec<Vec<u8>> {
+    let logs = [
+        include_str!("../../demo/job.log"),
+        "[1700000000.5] [gpu017:77 :0:77] Transport retry count exceeded on mlx5_1:1/IB\n[gpu017:77 :0:77] RC QP 0xd16 [rlid 7 rgid fe80::1]\n",
+        "2026-01-02 03:04:05 [btl_openib_component.c:1:handle_wc] from gpu017 to: gpu020 status number 12\n  Local device: mlx5_0\n",
+        "gpu017:1:2 [0] NCCL WARN NET/IB : mlx5_0:1 Got async event : port error\n",
+    ];
+    logs.map(Into::into).into()
+}
+
+/// As a name map, a threshold file, settings and a hostlist.
+pub fn site_files(text: &[u8]) {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(text).unwrap();
+    drop((NameMap::load(file.path()), ErrorThresholds::load(file.path())));
+    if let Ok(settings) = Settings::load(file.path()) {
+        diagnose(&DEMO.0, &settings, None);
+    }
+    if let Ok(hosts) = hostlist::expand(&String::from_utf8_lossy(text)) {
+        hostlist::fold(hosts.iter().map(String::as_str));
+    }
+}
+
+pub fn site_file_seeds() -> Vec<Vec<u8>> {
+    let files = [
+        include_str!("../../deploy/settings.example.toml"),
+        "[thresholds]\nflaps = 1\nhistory = \"1s\"\nbit_error_rate = 1e-15\n",
+        "# site\n0x0002c90300001234 \"leaf1\"\n",
+        "SymbolErrorCounter=10 # a few\n",
+        "gpu[001-004,007],r[1-2]c[1,3] login",
+    ];
+    files.map(Into::into).into()
+}
