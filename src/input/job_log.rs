@@ -65,9 +65,11 @@ pub(crate) struct JobLog {
 }
 
 static NOTABLE: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
-    let marks = "(?i-u)Got completion|Got (non-fatal )?async (error )?event|async fatal event|etry count exceeded|etry counter exceeded|handle_wc\\] from|Local device:|Bootstrap ?: Using| OOB ";
+    let marks = "got completion|got (non-fatal )?async (error )?event|async fatal event|etry count(er)? exceeded|handle_wc\\] from|local device:|bootstrap ?: using| oob ";
     regex::bytes::Regex::new(marks).expect("the pattern is valid")
 });
+static QUEUE_PAIR: LazyLock<regex::bytes::Regex> =
+    LazyLock::new(|| regex::bytes::Regex::new(" qp ").expect("the pattern is valid"));
 pattern!(COLOUR = r"\x1b\[[0-9;]*[a-z]");
 pattern!(FLUSH = r"(error |status=|_ERR\(|status number )5[,) ]");
 pattern!(NCCL_HOST = r"([a-z0-9][a-z0-9_.-]*):[0-9]+:[0-9]+ \[[0-9-]+\]");
@@ -116,11 +118,10 @@ impl JobLog {
         let mut reader = BufReader::with_capacity(1 << 20, text::decoded(bytes));
         let (mut parser, mut line, mut number) = (Parser::default(), Vec::new(), 1);
         while reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
-            if parser.awaits_peer() && line.windows(4).any(|word| word.eq_ignore_ascii_case(b" qp "))
-                || NOTABLE.is_match(&line)
-            {
+            line.make_ascii_lowercase();
+            if parser.awaits_peer() && QUEUE_PAIR.is_match(&line) || NOTABLE.is_match(&line) {
                 // Progress bars end their lines with a bare carriage return.
-                let text = String::from_utf8_lossy(&line).to_ascii_lowercase();
+                let text = String::from_utf8_lossy(&line);
                 COLOUR.replace_all(&text, "").split('\r').for_each(|part| parser.read_line(part, number));
             }
             number += u64::from(line.ends_with(b"\n"));

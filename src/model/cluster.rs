@@ -1,6 +1,6 @@
 //! Everything that one command looks at.
 
-use std::time::Duration;
+use std::{panic::resume_unwind, thread, time::Duration};
 
 use super::{Fabric, Host};
 use crate::capture::{Capture, Part, Sample};
@@ -55,11 +55,14 @@ impl Cluster {
     pub fn decode(part: Part, now: Snapshot, earlier: Option<Snapshot>) -> Self {
         match part {
             Part::Host => Self { hosts: Host::decode(now, earlier).into_iter().collect(), ..Self::default() },
-            Part::Fabric => Self::of_fabric(
-                Fabric::decode(now),
-                earlier.and_then(Fabric::decode),
-                earlier.and_then(|earlier| now.since(earlier)),
-            ),
+            Part::Fabric => {
+                let Some(earlier) = earlier else { return Self::of_fabric(Fabric::decode(now), None, None) };
+                let (fabric, before) = thread::scope(|scope| {
+                    let before = scope.spawn(|| Fabric::decode(earlier));
+                    (Fabric::decode(now), before.join().unwrap_or_else(|panic| resume_unwind(panic)))
+                });
+                Self::of_fabric(fabric, before, now.since(earlier))
+            }
         }
     }
 

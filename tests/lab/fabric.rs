@@ -263,15 +263,26 @@ fn no_command_writes_without_being_told_or_overruns_a_node() {
         "fabric vendor -N -w -i 2 1",
         "doctor --fabric --interval 1ms",
         "capture --fabric -o saved",
+        "why --between n0-0-1 n3-1-2 --interval 1ms",
+        "report --fabric --interval 1ms -o page",
     ];
     let script = commands
         .iter()
         .enumerate()
         .map(|(index, command)| format!("WIRE_STATS={index}.json wire \"$R\" {command} >/dev/null\n"))
-        .collect::<String>();
+        .collect::<String>()
+        + r#"
+        WIRE_STATS=serve.json timeout 3 wire "$R" serve --fabric --listen 127.0.0.1:0 --sweep-interval 500ms
+        for refused in "reset --all" "vendor -c 1,2 2 1" "vendor -R 0x10 2" "vendor -W 0x10,1 2"; do
+          WIRE_STATS=refused.json wire "$R" fabric $refused
+        done
+        WIRE_STATS=allowed.json wire "$R" fabric reset --write 2 1 --counters symbol_error"#;
     let lab = Session::on_fabric(&[], &script);
+    let stats_of = |name: &str| serde_json::from_str::<Value>(&lab.read(&format!("{name}.json"))).unwrap();
+    assert!(!lab.path("refused.json").exists(), "a refused command sends nothing at all");
+    assert_eq!([&stats_of("serve")["sets"], &stats_of("allowed")["sets"]], [0, 1]);
     for (index, command) in commands.iter().enumerate() {
-        let stats: Value = serde_json::from_str(&lab.read(&format!("{index}.json"))).unwrap();
+        let stats = stats_of(&index.to_string());
         assert!(
             stats["sets"] == 0 && stats["overruns"] == 0 && stats["peak_smps"].as_u64() <= Some(8),
             "{command}: {stats}"

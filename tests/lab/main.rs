@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod fabric;
+mod interruptions;
 mod jobs;
 mod kernel;
 mod monitoring;

@@ -2,6 +2,9 @@
 
 use std::{sync::LazyLock, time::Duration};
 
+use itertools::Itertools;
+use strum::IntoEnumIterator;
+
 use crate::{
     capture::{NodeSample, PortSample},
     catalog::{Concept, CounterSpec, port_counters},
@@ -18,6 +21,11 @@ static SPECS: LazyLock<Vec<&CounterSpec>> = LazyLock::new(|| {
     FIELDS.iter().map(|field| port_counters().get(field.name).expect("the catalogue has every field")).collect()
 });
 
+/// For each concept, the fields that stand for it.
+static FIELDS_OF: LazyLock<Vec<Vec<usize>>> = LazyLock::new(|| {
+    Concept::iter().map(|concept| SPECS.iter().positions(|spec| spec.concept == Some(concept)).collect()).collect()
+});
+
 #[derive(Clone, Copy, Debug, Default)]
 struct Cell {
     field: u8,
@@ -26,6 +34,16 @@ struct Cell {
 }
 
 impl Cell {
+    /// `cells` are in the order of their fields, so one is at its own index or, where some are missing, just before.
+    fn find(cells: &[Self], field: usize) -> Option<Self> {
+        let candidates = &cells[..cells.len().min(field + 1)];
+        candidates
+            .iter()
+            .rfind(|cell| usize::from(cell.field) <= field)
+            .copied()
+            .filter(|cell| usize::from(cell.field) == field)
+    }
+
     fn count(self) -> Count {
         if self.is_saturated { Count::Saturated(self.value) } else { Count::Exact(self.value) }
     }
@@ -95,7 +113,7 @@ impl PortCounters {
 
     fn counter(&self, cell: Cell) -> FabricCounter {
         let field = usize::from(cell.field);
-        let growth = self.earlier.iter().find(|old| old.field == cell.field).map(|old| cell.count().since(old.count()));
+        let growth = Cell::find(&self.earlier, field).map(|old| cell.count().since(old.count()));
         FabricCounter {
             field,
             name: FIELDS[field].name,
@@ -115,7 +133,7 @@ impl PortCounters {
     }
 
     pub fn field(&self, field: usize) -> Option<FabricCounter> {
-        self.now.iter().find(|cell| usize::from(cell.field) == field).map(|cell| self.counter(*cell))
+        Cell::find(&self.now, field).map(|cell| self.counter(cell))
     }
 
     pub fn saturated(&self) -> impl Iterator<Item = &'static str> {
@@ -123,11 +141,7 @@ impl PortCounters {
     }
 
     fn all_of(&self, concept: Concept) -> impl Iterator<Item = FabricCounter> {
-        let specs = &**SPECS;
-        self.now
-            .iter()
-            .filter(move |cell| specs[usize::from(cell.field)].concept == Some(concept))
-            .map(|cell| self.counter(*cell))
+        FIELDS_OF[concept as usize].iter().filter_map(|field| self.field(*field))
     }
 
     pub fn of(&self, concept: Concept) -> Option<FabricCounter> {

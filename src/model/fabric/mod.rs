@@ -217,11 +217,15 @@ impl Fabric {
 
     /// The nodes that have records of their own, switches first and then by name.
     pub fn sorted_nodes(&self) -> Vec<usize> {
+        self.sorted_nodes_where(|_| true)
+    }
+
+    pub fn sorted_nodes_where(&self, wanted: impl Fn(usize) -> bool) -> Vec<usize> {
         let order = |a: &Node, b: &Node| {
             b.is_switch().cmp(&a.is_switch()).then_with(|| natord::compare(&a.name, &b.name)).then(a.guid.cmp(&b.guid))
         };
         (0..self.nodes.len())
-            .filter(|node| self.nodes[*node].has_record)
+            .filter(|node| self.nodes[*node].has_record && wanted(*node))
             .sorted_by(|a, b| order(&self.nodes[*a], &self.nodes[*b]))
             .collect()
     }

@@ -105,10 +105,12 @@ pub fn is_error(counter: &FabricCounter) -> bool {
 
 impl<'a> PortList<'a> {
     pub fn new(fabric: &'a Fabric, wanted: impl Fn(PortId, &PortCounters) -> bool) -> Self {
-        let ports = fabric.sorted_nodes().into_iter().flat_map(|node| fabric.ports_of(node));
-        let asked = ports.filter(|(id, port)| {
-            (!port.counters.is_empty() || port.counters.failure.is_some()) && wanted(*id, &port.counters)
-        });
+        let listed = |node| {
+            fabric.ports_of(node).filter(|(id, port)| {
+                (!port.counters.is_empty() || port.counters.failure.is_some()) && wanted(*id, &port.counters)
+            })
+        };
+        let asked = fabric.sorted_nodes_where(|node| listed(node).next().is_some()).into_iter().flat_map(listed);
         let ports = asked.map(|(id, port)| {
             let load = |direction| {
                 load(

@@ -26,8 +26,17 @@ const REFUSAL_PAUSE: Duration = Duration::from_secs(3600);
 const REFUSAL: Raw = Raw::Errno { errno: libc::EINVAL };
 
 /// How many more files may stay open. 512 of the usual 1,024 are left for everything else.
-static SPARE_FILES: LazyLock<AtomicU64> =
-    LazyLock::new(|| getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1024).saturating_sub(512).into());
+static SPARE_FILES: LazyLock<AtomicU64> = LazyLock::new(|| {
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1024);
+    // The table of descriptors is made to grow now. Once threads share it, each doubling stalls them for 10 to 20 ms.
+    drop(rustix::io::fcntl_dupfd_cloexec(io::stderr(), limit as i32 - 1));
+    limit.saturating_sub(512).into()
+});
+
+/// Call it before the first sample starts its threads.
+pub(super) fn make_room() {
+    LazyLock::force(&SPARE_FILES);
+}
 
 /// The counters of one directory, by name and inode. A device that is replaced has new inodes.
 pub(super) type CounterFiles = HashMap<(String, u64), Arc<CounterFile>>;

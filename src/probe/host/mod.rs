@@ -110,6 +110,9 @@ pub(super) struct HostProbe {
 
 impl HostProbe {
     pub fn new(machine: Machine, options: HostOptions) -> Self {
+        if options.sources.contains(Sources::COUNTERS) {
+            counters::make_room();
+        }
         Self { machine, options, memories: HashMap::new(), perf: None }
     }
 
