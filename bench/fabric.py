@@ -11,7 +11,7 @@ from timing import BINARY, measure, on_fabric
 
 
 def compare(way: str, ours: str, peer: str | None, **environment: str) -> None:
-    own = measure([way, BINARY, "fabric", *ours.split()], 7, WIRE_STATS="stats.json", **environment)
+    own = measure([way, BINARY, "fabric", *ours.split()], 11, WIRE_STATS="stats.json", **environment)
     line = f"{way:4} {ours} {' '.join(environment)}: {own}"
     if way == "wire":
         stats = json.loads(Path("stats.json").read_text())

@@ -11,6 +11,7 @@ use schemars::{JsonSchema, generate::SchemaSettings};
 use super::{Cli, DONE, Exit, capture::Saved};
 use crate::{
     diagnose::{Diagnosis, Inquiry},
+    input::Settings,
     output::{
         counters::CounterList,
         cpu_links::{EventList, LinkList},
@@ -76,6 +77,7 @@ pub(super) fn run(Args { folder }: &Args) -> Result<Exit> {
         schema::<WithGaps<VendorAnswer>>("fabric-vendor"),
         schema::<DifferenceList>("diff"),
         schema::<Saved>("capture"),
+        schema::<Settings>("settings"),
         schema::<Explanation>("explain"),
     ];
     files.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?;

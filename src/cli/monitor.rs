@@ -1,7 +1,7 @@
 //! Reads and diagnoses one source again and again, for `top` and `serve`.
 
 use std::{
-    sync::{Arc, atomic::Ordering, mpsc},
+    sync::{Arc, mpsc},
     thread,
     time::{Duration, Instant},
 };
@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    fabric::{self, SHOWS_PROGRESS},
+    fabric,
     flags::{Shared, positive_duration},
     observer::{Observer, Plan},
 };
@@ -53,7 +53,6 @@ impl Monitor {
     }
 
     pub fn of_fabric(shared: &Shared, watch: &FabricWatch) -> Result<Option<Self>> {
-        SHOWS_PROGRESS.store(false, Ordering::Relaxed);
         let wants = Wants { routes: Routes::None, ..fabric::everything() };
         watch
             .fabric

@@ -80,11 +80,8 @@ impl<'a> Observer<'a> {
                     options.sources -= Sources::CPU_COUNTS;
                 }
             }
-            let fabric = plan
-                .fabric
-                .clone()
-                .map(|wants| shared.fabric.options(wants, plan.rediscover_after, &shared.exclude))
-                .transpose()?;
+            let fabric =
+                plan.fabric.clone().map(|wants| shared.fabric.options(wants, &plan, &shared.exclude)).transpose()?;
             Feed::Live { probe: Box::new(Probe::new(shared.root()?, host, fabric)), due: Instant::now() }
         } else {
             Feed::Replay(Library::open(&shared.from)?)

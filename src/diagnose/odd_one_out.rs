@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use itertools::Itertools;
 
-use super::{Finding, Report, Severity::Warning, Subject, host::commonest};
+use super::{Finding, Report, Severity::Warning, Subject, commonest};
 use crate::{
     catalog::Rule,
     input::Settings,

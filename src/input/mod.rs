@@ -12,5 +12,6 @@ pub(crate) use job_log::{Failure, JobLog, LOCAL_PROTECTION, Mention, RECEIVER_NO
 pub(crate) use library::{Content, Entry, Library};
 pub(crate) use names::NameMap;
 pub(crate) use settings::{ExpectedAdapter, ExpectedPort, Settings, Thresholds};
+pub(crate) use text::read_file;
 pub(crate) use thresholds::ErrorThresholds;
 pub(crate) use topology::Topology;

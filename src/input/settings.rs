@@ -2,15 +2,16 @@
 
 use std::{path::Path, time::Duration};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use wildmatch::WildMatch;
 
 use super::text;
-use crate::capture::{FileError, open};
+use crate::capture::FileError;
 
 const LIMIT_MIB: u64 = 1;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
     /// Adapters and ports, as in `mlx5_3` or `mlx5_*/2`.
@@ -22,17 +23,20 @@ pub(crate) struct Settings {
     pub adapters: Vec<ExpectedAdapter>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Thresholds {
     #[serde(deserialize_with = "share")]
     pub bit_error_rate: f64,
     pub flaps: u32,
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
     pub settle: Duration,
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
     pub expire: Duration,
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
     pub history: Duration,
     pub recoveries_per_minute: u32,
     pub receive_errors_per_second: u32,
@@ -82,7 +86,7 @@ fn share<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
     if value > 0.0 && value <= 1.0 { Ok(value) } else { Err(D::Error::custom("must be above 0 and at most 1")) }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ExpectedAdapter {
     pub name: String,
@@ -94,7 +98,7 @@ pub(crate) struct ExpectedAdapter {
     pub ports: Vec<ExpectedPort>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ExpectedPort {
     pub number: u32,
@@ -106,11 +110,11 @@ pub(crate) struct ExpectedPort {
 
 impl Settings {
     pub fn load(path: &Path) -> Result<Self, FileError> {
-        let text = text::read_all(open(path)?, path, LIMIT_MIB)?;
+        let text = text::read_file(path, LIMIT_MIB)?;
         toml::from_str(&text).map_err(|error| {
             let line = error.span().map_or(1, |span| text.bytes().take(span.start).filter(|b| *b == b'\n').count() + 1);
-            let shown = text.lines().nth(line - 1).unwrap_or_default().trim();
-            FileError::new(path, format!("line {line} ({shown:.60}): {}", error.message()))
+            let shown = text::excerpt(text.lines().nth(line - 1).unwrap_or_default());
+            FileError::new(path, format!("line {line} ({shown}): {}", error.message()))
         })
     }
 

@@ -21,6 +21,18 @@ pub(super) fn read_all(bytes: impl Read, path: &Path, limit_mib: u64) -> Result<
     read.map(|_| text).map_err(|error| FileError::new(path, error))
 }
 
+pub(crate) fn read_file(path: &Path, limit_mib: u64) -> Result<String, FileError> {
+    read_all(open(path)?, path, limit_mib)
+}
+
+/// The start of a line for a message, with the spaces that only look like spaces spelled out.
+pub(super) fn excerpt(line: &str) -> String {
+    let shown = |letter: char| {
+        if letter.is_whitespace() && !letter.is_ascii() { letter.escape_unicode().to_string() } else { letter.into() }
+    };
+    line.trim_ascii().chars().take(60).map(shown).collect()
+}
+
 /// Gives `read` each line that is not blank or a comment. The first that it cannot read is an error, with `advice`.
 pub(super) fn each_line(
     path: &Path,
@@ -28,12 +40,21 @@ pub(super) fn each_line(
     advice: &str,
     mut read: impl FnMut(&str) -> Option<()>,
 ) -> Result<(), FileError> {
-    let text = read_all(open(path)?, path, limit_mib)?;
+    let text = read_file(path, limit_mib)?;
     let lines = text.lines().flat_map(|line| line.trim().split('\r')).zip(1..);
     match lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')).find(|(line, _)| read(line).is_none()) {
         Some((line, number)) => {
-            Err(FileError::new(path, format!("line {number} ({line:.60}) cannot be read; {advice}")))
+            Err(FileError::new(path, format!("line {number} ({}) cannot be read; {advice}", excerpt(line))))
         }
         None => Ok(()),
     }
 }
+
+/// A regular expression for any letter case, compiled on first use.
+macro_rules! pattern {
+    ($name:ident = $text:expr) => {
+        static $name: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(concat!("(?i)", $text)).expect("the pattern is valid"));
+    };
+}
+pub(super) use pattern;

@@ -4,7 +4,7 @@ use std::{collections::HashMap, io::Read, path::Path, sync::LazyLock};
 
 use regex::{Captures, Regex};
 
-use super::text;
+use super::text::{self, pattern};
 use crate::{
     capture::FileError,
     types::{Guid, Lid, NodeKind, Rate, Width, parse_number},
@@ -59,14 +59,6 @@ pub(crate) struct ListedPort {
     pub peer: Option<(usize, u8)>,
     pub rate: Option<Rate>,
 }
-
-macro_rules! pattern {
-    ($name:ident = $text:expr) => {
-        static $name: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(concat!("(?i)", $text)).expect("the pattern is valid"));
-    };
-}
-pub(super) use pattern;
 
 pattern!(HEAD = r"^(vendid|devid|sysimgguid|switchguid|caguid|rtguid) ?= ?(0x[0-9a-f]+)(?: ?\(([0-9a-f]+)\))?");
 pattern!(RECORD = r#"^(switch|ca|hca|rt) ?([0-9]+) ?"([^"]+)""#);

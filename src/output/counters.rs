@@ -100,7 +100,7 @@ impl<'a> CounterList<'a> {
 
     pub fn write_table(&self, out: &mut dyn Write, with_zeros: bool) -> io::Result<()> {
         let host = |name| cell(self.many_hosts.then_some(name));
-        let bits = |bytes: Option<f64>| cell(bytes.map(|bytes| words::scaled(bytes * 8.0, "b/s")));
+        let bits = |bytes: Option<f64>| cell(bytes.map(words::bit_rate));
         let moving = self
             .ports
             .iter()
@@ -262,5 +262,5 @@ pub fn amount(value: u128, unit: Option<Unit>) -> String {
 }
 
 pub fn per_second(rate: f64, unit: Option<Unit>) -> String {
-    words::scaled(rate, if unit == Some(Unit::Bytes) { "B" } else { "" }) + "/s"
+    words::rate(rate, if unit == Some(Unit::Bytes) { "B" } else { "" })
 }

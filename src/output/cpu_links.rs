@@ -103,10 +103,8 @@ impl<'a> LinkRow<'a> {
 
 impl EventRow<'_> {
     fn rate(&self) -> String {
-        self.per_second.map_or_else(
-            || format!("({})", self.status),
-            |rate| words::scaled(rate, self.unit.unwrap_or_default()) + "/s",
-        )
+        self.per_second
+            .map_or_else(|| format!("({})", self.status), |rate| words::rate(rate, self.unit.unwrap_or_default()))
     }
 }
 
@@ -123,7 +121,7 @@ impl<'a> LinkList<'a> {
     pub fn table(&self) -> Table {
         let row = |it: &LinkRow| {
             let given = |text: Option<String>| text.unwrap_or_else(|| "n/a".into());
-            let rate = |rate: Option<f64>, unit| rate.map(|rate| words::scaled(rate, unit) + "/s");
+            let rate = |rate: Option<f64>, unit| rate.map(|rate| words::rate(rate, unit));
             [
                 cell(self.many_hosts.then_some(it.host)),
                 it.pmu.into(),

@@ -8,6 +8,8 @@ use std::{
 
 use textwrap::core::display_width;
 
+use crate::types::Reading;
+
 pub const COLUMNS: usize = 100;
 const NOTHING: &str = "-";
 /// No cell can hold this, as [`clean`] escapes it.
@@ -34,6 +36,10 @@ pub fn clean(text: &str) -> Cow<'_, str> {
 
 pub fn cell(value: Option<impl Display>) -> String {
     value.map_or_else(|| NOTHING.into(), |value| value.to_string())
+}
+
+pub fn reading(value: Reading<impl Display>) -> String {
+    value.map_or_else(|reason| format!("({reason})"), |value| value.to_string())
 }
 
 /// Wraps `text` to the page, with `lead` before its first line and the rest indented as far.

@@ -45,6 +45,16 @@ pub fn scaled(value: f64, unit: &str) -> String {
     format!("{value:.decimals$} {}{unit}", ["", "k", "M", "G", "T", "P", "E"][steps]).trim_end().to_owned()
 }
 
+/// `200 Gb/s`
+pub fn bit_rate(bytes_per_second: f64) -> String {
+    scaled(bytes_per_second * 8.0, "b/s")
+}
+
+/// `12.5 GB/s`
+pub fn rate(per_second: f64, unit: &str) -> String {
+    scaled(per_second, unit) + "/s"
+}
+
 pub fn percent(share: f64) -> String {
     let decimals = usize::from(share > 0.0 && share < 0.0995);
     format!("{:.decimals$}%", share * 100.0)

@@ -1,9 +1,10 @@
 //! Many captures as one cluster: doctor, why and diff.
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::{
-    common::{find, list, problems, rewrite, run, text},
+    common::{find, list, pack, problems, rewrite, run, text},
     topology_files::SMALL,
     tree::Tree,
 };
@@ -65,6 +66,59 @@ fn the_demos_job_is_put_down_to_one_cable_and_not_to_the_louder_one() {
     assert_eq!(run("why --between gpu018 nobody --from demo").code, 3);
     let calm = run("why Cargo.toml --from demo");
     assert!(calm.code == 0 && calm.out.contains("no RDMA error"), "{calm:?}");
+}
+
+#[test]
+fn a_log_reads_the_same_however_it_was_kept() {
+    let (tree, log) = (Tree::empty(), include_str!("../../demo/job.log"));
+    let suspects = || tree.run("why log --json --from demo").json()["suspects"].clone();
+    let clean = run("why demo --json").json()["suspects"].clone();
+    for variant in [log.to_uppercase(), log.to_lowercase(), format!("\u{feff}Welcome\n\n{log}").replace('\n', "\r\n")] {
+        tree.set("log", variant);
+        assert_eq!(suspects(), clean);
+    }
+    pack(&tree.path("log"), log);
+    assert_eq!(suspects(), clean);
+    tree.write("log", b"\xfd7zXZ\0").run("why log --from demo").assert_fails_with("other than gzip");
+}
+
+/// The demo, with a change to the later reading of its fabric. `change` gets the nodes of gpu018 too.
+fn why_after(change: impl FnOnce(&mut Value, &[usize])) -> Value {
+    let tree = Tree::empty();
+    tree.run("capture --from demo -o changed");
+    rewrite(&tree.path("changed"), |_, capture| {
+        let fabric = &mut capture["samples"][1]["fabric"];
+        let is_gpu018 = |node: &Value| text(&node["answers"]["node_description"]).starts_with(&hex::encode("gpu018"));
+        let nodes = list(&fabric["nodes"]).iter().positions(is_gpu018).collect_vec();
+        change(fabric, &nodes);
+    });
+    tree.run("why --json --from changed --between gpu018 gpu019").json()
+}
+
+#[test]
+fn a_bad_cable_goes_before_the_silence_that_it_may_cause() {
+    let silence = |fabric: &mut Value, nodes: &[usize]| {
+        let gap = |node| json!({ "node": node, "port": 1, "attribute": "port_counters", "reason": "timeout" });
+        fabric["unanswered"] = nodes.iter().map(gap).collect();
+    };
+    assert_eq!(summaries(&why_after(silence)["suspects"]), ["gpu018 has stopped answering"]);
+    let with_errors = why_after(|fabric, nodes| {
+        silence(fabric, nodes);
+        fabric["nodes"][1]["ports"]["2"]["answers"]["port_counters"] = "00020000f000".into();
+    });
+    assert_eq!(
+        summaries(&with_errors["suspects"]),
+        ["gpu018 mlx5_0/1 <-> leaf0-0/2 corrupts packets", "gpu018 has stopped answering"]
+    );
+}
+
+#[test]
+fn relay_errors_on_the_path_are_a_note_and_no_suspect() {
+    let answer = why_after(|fabric, _| {
+        fabric["nodes"][1]["ports"]["2"]["answers"]["port_counters"] = format!("0002{}09", "00".repeat(11)).into();
+    });
+    assert!(list(&answer["suspects"]).is_empty(), "{answer}");
+    assert!(answer["notes"].to_string().contains("could not forward packets from leaf0-0/2"), "{answer}");
 }
 
 #[test]

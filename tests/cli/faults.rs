@@ -79,6 +79,8 @@ fn inputs_past_their_limits_are_refused_within_a_memory_cap() {
     let cases = [
         "doctor --settings /dev/zero",
         "doctor --from bomb",
+        "serve --listen 127.0.0.1:0 --token-file /dev/zero",
+        "serve --listen 127.0.0.1:0 --tls-cert /dev/zero --tls-key /dev/zero",
         "doctor --hosts n[1-999999999]",
         "fabric links --from /dev/zero",
         "fabric links --from many",

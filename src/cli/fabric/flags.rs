@@ -3,7 +3,7 @@
 use std::{
     io::IsTerminal,
     path::{Path, PathBuf},
-    sync::{LazyLock, atomic::AtomicBool, atomic::Ordering},
+    sync::LazyLock,
     time::Duration,
 };
 
@@ -12,7 +12,7 @@ use clap::value_parser;
 use indicatif::ProgressBar;
 
 use crate::{
-    cli::flags::positive_duration,
+    cli::{flags::positive_duration, observer::Plan},
     input::NameMap,
     probe::{FabricOptions, Limits, WantedPort, Wants, switch_management_adapters},
     types::{parse_number, words},
@@ -20,9 +20,6 @@ use crate::{
 
 /// Where infiniband-diags keeps it.
 const SITE_NAME_MAP: &str = "/etc/rdma/ib-node-name-map";
-
-/// Commands that keep running, or own the screen, clear this.
-pub(in crate::cli) static SHOWS_PROGRESS: AtomicBool = AtomicBool::new(true);
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Reaching the fabric")]
@@ -78,7 +75,7 @@ fn milliseconds(text: &str) -> Result<Duration> {
 }
 
 impl FabricFlags {
-    pub fn options(&self, wants: Wants, rediscover_after: Duration, excluded: &[String]) -> Result<FabricOptions> {
+    pub fn options(&self, wants: Wants, plan: &Plan, excluded: &[String]) -> Result<FabricOptions> {
         // clap would print a key that it cannot read, so keys are read here.
         let key = |text: &Option<String>| {
             text.as_deref().map_or(Some(0), parse_number).context("a key must be a number, such as 0x1234")
@@ -104,8 +101,15 @@ impl FabricFlags {
             pkey_index: self.pkey_index,
             avoid,
         };
-        let shows_progress = SHOWS_PROGRESS.load(Ordering::Relaxed) && std::io::stderr().is_terminal();
-        Ok(FabricOptions { port, limits, wants, rediscover_after, progress: shows_progress.then_some(show_progress) })
+        // A command that goes on may own the screen.
+        let shows_progress = !plan.goes_on && std::io::stderr().is_terminal();
+        Ok(FabricOptions {
+            port,
+            limits,
+            wants,
+            rediscover_after: plan.rediscover_after,
+            progress: shows_progress.then_some(show_progress),
+        })
     }
 
     pub fn names(&self, is_live: bool) -> Result<NameMap> {

@@ -12,7 +12,7 @@ use std::io::{self, Write};
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
-pub(super) use self::flags::{FabricFlags, SHOWS_PROGRESS};
+pub(super) use self::flags::FabricFlags;
 use super::{Console, Exit, console, flags::Shared};
 use crate::{
     model::{Cluster, Fabric, PortId, Selector},

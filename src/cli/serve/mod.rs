@@ -4,7 +4,7 @@ mod http;
 mod readings;
 mod tls;
 
-use std::{fs, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 
@@ -14,7 +14,9 @@ use super::{
     flags::{Shared, duration},
     monitor::{FabricWatch, Monitor},
 };
+use crate::input::read_file;
 
+const CREDENTIAL_LIMIT_MIB: u64 = 4;
 const USUAL_SWEEP_INTERVAL: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
@@ -48,8 +50,8 @@ impl Args {
             self.tls_cert.is_some() || self.listen.ip().is_loopback(),
             "a token would cross the network in the clear; add --tls-cert and --tls-key"
         );
-        let text = fs::read_to_string(path).with_context(|| path.display().to_string())?;
-        let token = text.trim_start_matches('\u{feff}').trim();
+        let text = read_file(path, CREDENTIAL_LIMIT_MIB)?;
+        let token = text.trim();
         ensure!(
             !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()),
             "{}: must hold one token, without spaces",

@@ -13,9 +13,14 @@ use tokio_rustls::{
     },
 };
 
+use super::CREDENTIAL_LIMIT_MIB;
+use crate::input::read_file;
+
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let all: Vec<_> =
-        CertificateDer::pem_file_iter(path).and_then(Iterator::collect).with_context(|| path.display().to_string())?;
+    let pem = read_file(path, CREDENTIAL_LIMIT_MIB)?;
+    let all = CertificateDer::pem_slice_iter(pem.as_bytes())
+        .collect::<Result<Vec<_>, _>>()
+        .with_context(|| path.display().to_string())?;
     ensure!(!all.is_empty(), "{}: holds no PEM certificate", path.display());
     Ok(all)
 }
@@ -40,7 +45,7 @@ pub(super) fn acceptor(chain: &Path, key: &Path, client_authorities: Option<&Pat
         }
         None => versions.with_no_client_auth(),
     };
-    let private_key = PrivateKeyDer::from_pem_file(key)
+    let private_key = PrivateKeyDer::from_pem_slice(read_file(key, CREDENTIAL_LIMIT_MIB)?.as_bytes())
         .with_context(|| format!("{}: holds no readable PEM private key", key.display()))?;
     let config = builder
         .with_single_cert(certificates(chain)?, private_key)

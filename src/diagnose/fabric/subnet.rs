@@ -8,7 +8,7 @@ use crate::{
     diagnose::{
         Finding, Report, Scope,
         Severity::{Critical, Warning},
-        host::commonest,
+        commonest,
     },
     mad::Attribute,
     model::{Link, Manager, PortId},

@@ -13,7 +13,7 @@ mod traffic;
 pub(crate) use expectations::expectations;
 
 use super::{
-    Finding, History, Report, Scope, Severity, Subject,
+    Finding, History, Report, Scope, Severity, Subject, commonest,
     link::{End, Link},
 };
 use crate::{
@@ -166,11 +166,4 @@ impl HostPort<'_> {
     fn name(self) -> String {
         format!("{}/{}", self.adapter.name, self.port.number)
     }
-}
-
-/// The value that most of `values` share, with the number that do. In a tie, the greatest.
-pub(super) fn commonest<T: PartialOrd + Clone>(values: impl IntoIterator<Item = T>) -> Option<(T, usize)> {
-    let mut values: Vec<T> = values.into_iter().collect();
-    values.sort_by(|a, b| a.partial_cmp(b).unwrap_or(std::cmp::Ordering::Equal));
-    values.chunk_by(|a, b| a == b).max_by_key(|run| run.len()).map(|run| (run[0].clone(), run.len()))
 }

@@ -178,14 +178,13 @@ impl<'a> PortList<'a> {
                 cell(row.counters.0.of(direction).and_then(|counter| {
                     match (counter.count.reason(), self.window_seconds) {
                         (Some(reason), _) => Some(format!("({reason})")),
-                        (None, Some(_)) => counter.per_second().map(|bytes| words::scaled(bytes * 8.0, "b/s")),
+                        (None, Some(_)) => counter.per_second().map(words::bit_rate),
                         (None, None) => counter.value().map(|bytes| amount(bytes, Some(counter.spec.unit))),
                     }
                 }))
             };
             let busier = [row.tx_load, row.rx_load].into_iter().flatten().reduce(f64::max);
-            let [port, peer] =
-                [Some(row.end), row.peer].map(|end| cell(end.map(|end| format!("{}/{}", end.name, end.port))));
+            let [port, peer] = [Some(row.end), row.peer].map(cell);
             [
                 port,
                 peer,

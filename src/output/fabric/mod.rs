@@ -7,6 +7,8 @@ pub(crate) mod topology;
 pub(crate) mod trace;
 pub(crate) mod vendor;
 
+use std::fmt;
+
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -28,6 +30,12 @@ impl<'a> End<'a> {
     pub fn new(fabric: &'a Fabric, id: PortId) -> Self {
         let node = &fabric.nodes[id.node];
         Self { guid: node.guid, port: id.number, name: &node.name }
+    }
+}
+
+impl fmt::Display for End<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}", self.name, self.port)
     }
 }
 

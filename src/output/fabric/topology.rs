@@ -131,7 +131,7 @@ impl<'a> TopologyList<'a> {
                 Some((supported, _)) if is_faster(&supported) => format!("capped below {supported}"),
                 _ => String::new(),
             };
-            let [a, b] = [row.a, row.b].map(|end| format!("{}/{}", end.name, end.port));
+            let [a, b] = [row.a, row.b].map(|end| end.to_string());
             [a, b, cell(row.state), cell(rate), note]
         };
         Table::new(["FROM", "TO", "STATE", "RATE", "NOTE"], self.links.iter().map(row)).write(out)?;

@@ -72,7 +72,7 @@ impl<'a> Trace<'a> {
                     .filter(|(_, errors)| !errors.is_empty())
                     .map(|(side, errors)| format!("{side}: {errors}"))
                     .join("; ");
-                let [from, to] = [hop.from, hop.to].map(|end| format!("{}/{}", end.name, end.port));
+                let [from, to] = [hop.from, hop.to].map(|end| end.to_string());
                 [from, to, cell(hop.width.zip(hop.speed).map(|(width, speed)| format!("{width} {speed}"))), errors]
             };
             Table::new(["FROM", "TO", "RATE", "ERRORS"], hops.iter().map(row)).write(out)?;

@@ -1,4 +1,5 @@
-//! Prometheus's text format, written straight from iterators.
+//! Prometheus's text format, written straight from iterators. A port's labels are encoded once for its dozens of series,
+//! which the client libraries do not offer.
 
 use std::{
     borrow::Borrow,

@@ -5,8 +5,11 @@ mod drawing;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{
-    fabric::counters::{in_brief, is_error},
-    text::{cell, clean},
+    fabric::{
+        End,
+        counters::{in_brief, is_error},
+    },
+    text::{cell, clean, reading},
 };
 use crate::{
     diagnose::{Diagnosis, Finding, Inquiry},
@@ -90,7 +93,7 @@ fn table<const N: usize>(title: &str, headings: [&str; N], rows: Vec<[String; N]
 fn host_ports(cluster: &Cluster) -> Markup {
     let rows = cluster.hosts.iter().flat_map(|host| {
         host.ports().map(|(adapter, port)| {
-            let state = port.state.map_or_else(|reason| format!("({reason})"), |state| state.to_string());
+            let state = reading(port.state);
             [
                 host.name.clone(),
                 format!("{}/{}", adapter.name, port.number),
@@ -109,7 +112,7 @@ fn fabric_tables(fabric: &Fabric) -> Markup {
     let links = fabric.links.iter().map(|&link| {
         let ends = fabric.ends(link);
         let errors = ends.map(|end| in_brief(&fabric.port(end).counters, is_error));
-        let [a, b] = ends.map(|end| format!("{}/{}", fabric.nodes[end.node].name, end.number));
+        let [a, b] = ends.map(|end| End::new(fabric, end).to_string());
         let [a_errors, b_errors] = errors;
         [a, b, cell(fabric.rate(link)), a_errors, b_errors]
     });

@@ -12,7 +12,7 @@ use crate::{
     output::{
         counters::{amount, per_second},
         fabric::counters::{in_brief, is_error},
-        text::cell,
+        text::{cell, reading},
     },
     types::{Rate, words},
 };
@@ -49,7 +49,7 @@ pub(super) fn ports(cluster: &Cluster) -> impl Iterator<Item = (String, &Host, &
 }
 
 fn bits(bytes_per_second: Option<f64>) -> String {
-    cell(bytes_per_second.map(|bytes| words::scaled(bytes * 8.0, "b/s")))
+    cell(bytes_per_second.map(words::bit_rate))
 }
 
 fn growth(amount: Option<u64>) -> String {
@@ -132,7 +132,7 @@ impl Screen {
         };
         let errors = grown(Class::Error);
         let cells = [
-            port.state.map_or_else(|reason| format!("({reason})"), |state| state.to_string()),
+            reading(port.state),
             cell(port.rate_gbps),
             bits(sent),
             bits(received),
@@ -199,7 +199,7 @@ fn process_rows(host: &Host) -> Vec<Row> {
 
 fn cpu_link_rows(host: &Host) -> impl Iterator<Item = Row> {
     host.cpu_links.links.iter().filter(|_| host.cpu_links.failure().is_none()).map(|link| {
-        let rate = |rate: Option<f64>, unit| rate.map(|rate| words::scaled(rate, unit) + "/s");
+        let rate = |rate: Option<f64>, unit| rate.map(|rate| words::rate(rate, unit));
         let [errors, retries] =
             [link.seen(|pmu| &pmu.errors), link.seen(|pmu| &pmu.retries)].map(|seen| seen.map(|(count, _)| count));
         let sent =

@@ -10,6 +10,7 @@ mod pci;
 mod perf;
 mod processes;
 mod sysfs;
+mod system;
 mod verbs;
 
 use std::{
@@ -19,18 +20,14 @@ use std::{
     time::Duration,
 };
 
-use itertools::Itertools;
 use wildmatch::WildMatch;
 
 use self::lane::{Lane, Memory, Place, lock};
 use super::machine::Machine;
 use crate::{
     capture::{AdapterSample, EXCLUDED, Files, HostSample, NOT_ASKED_FOR, Raw, nldev},
-    types::{Reason, parse_list},
+    types::Reason,
 };
-
-/// Room for a million lines.
-const MAX_DEBUGFS_BYTES: u64 = 256 << 20;
 
 bitflags::bitflags! {
     /// What to read beyond each adapter's identity.
@@ -96,9 +93,13 @@ impl Pass {
         if self.is_this_kernel {
             lane.queue(place, work);
         } else {
-            lane.put(place.key, Raw::failed(Reason::Unsupported, "the tree is not that of the running kernel"));
+            lane.put(place.key, another_kernel());
         }
     }
+}
+
+fn another_kernel() -> Raw {
+    Raw::failed(Reason::Unsupported, "the tree is not that of the running kernel")
 }
 
 pub(super) struct HostProbe {
@@ -147,7 +148,7 @@ impl HostProbe {
                 adapter::read(lane, &pass, name, Place::new("", class.path.join(name)));
             }
         }
-        read_host_files(&host_lane, &pass);
+        system::read(&host_lane, &pass);
         lanes.push(host_lane);
 
         let mut read = Lane::run_all(&lanes, self.options.patience);
@@ -170,30 +171,6 @@ impl HostProbe {
     }
 }
 
-fn read_host_files(lane: &Lane, pass: &Arc<Pass>) {
-    if pass.sources.contains(Sources::QUEUE_PAIRS) {
-        let debugfs = pass.place("sys/kernel/debug/iw_cxgb4");
-        for address in lane.list(&debugfs) {
-            lane.queue(debugfs.join(&address).join("qps"), |lane, place| {
-                lane.put(&place.key, sysfs::contents(&place.path, MAX_DEBUGFS_BYTES).into());
-            });
-        }
-    }
-    if pass.sources.contains(Sources::HEALTH | Sources::DETAILS) {
-        read_addresses(lane, pass);
-    }
-    if pass.sources.contains(Sources::HEALTH) {
-        lane.queue(pass.place("sys/bus/pci/devices"), pci::scan);
-        lane.queue(pass.place("proc"), processes::read_launchers);
-        lane.queue(pass.place("proc/net/route"), |lane, place| {
-            lane.put(&place.key, sysfs::contents(&place.path, 1 << 14).into());
-        });
-        read_first_cpu(lane, pass);
-        read_numa_nodes(lane, pass);
-        lane.files(&pass.place("sys/class/dmi/id"), &["sys_vendor", "product_name"]);
-    }
-}
-
 /// The processes that hold RDMA resources.
 fn owners(adapters: &[AdapterSample]) -> BTreeSet<u32> {
     let tables = netlink::RESOURCES.iter().map(|resource| (resource.key, resource.table));
@@ -212,48 +189,4 @@ pub(crate) fn switch_management_adapters() -> Vec<String> {
         adapter.files.root().text("skipped").is_ok_and(|why| why == adapter::MANAGES_SWITCHES)
     };
     adapters.into_iter().filter(is_marked).map(|adapter| adapter.name).collect()
-}
-
-fn read_first_cpu(lane: &Lane, pass: &Pass) {
-    lane.queue(pass.place("proc/cpuinfo"), |lane, place| {
-        let first_cpu = |mut bytes: Vec<u8>| {
-            bytes.truncate(bytes.windows(2).position(|pair| pair == b"\n\n").unwrap_or(bytes.len()));
-            bytes
-        };
-        lane.put(&place.key, sysfs::contents(&place.path, 4096).map(first_cpu).into());
-    });
-}
-
-/// Reads a list of CPUs, and the socket of the first `how_many` of them.
-fn read_cpu_list(lane: &Lane, pass: &Pass, list: Place, how_many: usize) {
-    let cpus = pass.place("sys/devices/system/cpu");
-    lane.file_then(list, move |lane, list| {
-        for cpu in parse_list(list).unwrap_or_default().iter().take(how_many) {
-            lane.file(cpus.join(&format!("cpu{cpu}/topology/physical_package_id")));
-        }
-    });
-}
-
-fn read_numa_nodes(lane: &Lane, pass: &Pass) {
-    let nodes = pass.place("sys/devices/system/node");
-    lane.file(nodes.join("online"));
-    for node in lane.list(&nodes).iter().filter(|name| name.starts_with("node")) {
-        lane.put(nodes.join(node).join("present").key, Raw::Text("1".into()));
-        read_cpu_list(lane, pass, nodes.join(node).join("cpulist"), 1);
-    }
-}
-
-/// Of the IPv4 routing table, only the host's own addresses are kept.
-fn read_addresses(lane: &Lane, pass: &Pass) {
-    lane.queue(pass.place("proc/net/if_inet6"), |lane, place| {
-        lane.put(&place.key, sysfs::contents(&place.path, 1 << 16).into())
-    });
-    lane.queue(pass.place("proc/net/fib_trie"), |lane, place| {
-        let own = |table: Vec<u8>| {
-            let table = String::from_utf8_lossy(&table);
-            let local = table.lines().tuple_windows().filter(|(_, next)| next.contains("/32 host LOCAL"));
-            local.filter_map(|(line, _)| line.split_whitespace().last()).unique().join("\n").into_bytes()
-        };
-        lane.put(&place.key, sysfs::contents(&place.path, 1 << 22).map(own).into());
-    });
 }

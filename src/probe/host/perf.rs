@@ -11,9 +11,9 @@ use itertools::Itertools;
 use perf_event_open_sys::{bindings as abi, perf_event_open};
 
 use super::{
-    HostOptions, Pass, Sources,
+    HostOptions, Pass, Sources, another_kernel,
     lane::{Lane, Place},
-    read_cpu_list, read_first_cpu, read_numa_nodes,
+    system::{read_cpu_list, read_first_cpu, read_numa_nodes},
 };
 use crate::{
     capture::{
@@ -21,7 +21,6 @@ use crate::{
         pmu::{self, Config, Target},
     },
     catalog::LinkPmu,
-    types::Reason,
 };
 
 /// Events that are scheduled together, and read with one call on the first.
@@ -59,9 +58,7 @@ impl Perf {
             for (event, config) in events.iter().filter_map(|event| Some((event, event.config.as_ref().ok()?))) {
                 let open = |kind, leader| open_event(kind, config, target.cpu, leader);
                 let opened = match kind {
-                    _ if !is_this_kernel => {
-                        Err(Raw::failed(Reason::Unsupported, "the tree is not that of the running kernel"))
-                    }
+                    _ if !is_this_kernel => Err(another_kernel()),
                     Ok(kind) => open(kind, group.members.first()).map_err(Raw::from),
                     Err(reason) => Err(Raw::failed(reason, "the PMU's type cannot be read")),
                 };

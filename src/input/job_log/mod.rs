@@ -1,5 +1,7 @@
 //! The RDMA errors in a job's output, from NCCL, UCX and Open MPI. It is streamed, so it can be of any size.
 
+mod lines;
+
 use std::{
     collections::{HashMap, HashSet},
     io::{self, BufRead, BufReader, Read},
@@ -9,21 +11,20 @@ use std::{
 };
 
 use flate2::read::MultiGzDecoder;
-use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
+use jiff::Timestamp;
 use regex::Regex;
 
-use super::{text, topology::pattern};
+use super::text::{self, pattern};
 use crate::{
     capture::{FileError, open},
-    types::{Lid, parse_number},
+    types::Lid,
 };
 
 pub const RETRIES_EXCEEDED: u32 = 12;
 pub const RECEIVER_NOT_READY: u32 = 13;
 pub const LOCAL_PROTECTION: u32 = 4;
-const FLUSHED: u32 = 5;
 
-const DEMO: &[u8] = include_bytes!("../../demo/job.log");
+const DEMO: &[u8] = include_bytes!("../../../demo/job.log");
 /// A longer line is read in pieces.
 const MAX_LINE_BYTES: u64 = 1 << 16;
 /// Error lines after these many are only counted.
@@ -71,46 +72,15 @@ static NOTABLE: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
 static QUEUE_PAIR: LazyLock<regex::bytes::Regex> =
     LazyLock::new(|| regex::bytes::Regex::new(" qp ").expect("the pattern is valid"));
 pattern!(COLOUR = r"\x1b\[[0-9;]*[a-z]");
-pattern!(FLUSH = r"(error |status=|_ERR\(|status number )5[,) ]");
-pattern!(NCCL_HOST = r"([a-z0-9][a-z0-9_.-]*):[0-9]+:[0-9]+ \[[0-9-]+\]");
-pattern!(NCCL_STATUS = r"with (?:error |status=(?:[a-z_]+\()?)([0-9]+)");
-pattern!(NCCL_ADDRESS = r"(?:Using |OOB )(?:\[[0-9]+\])?[^: ]+:([0-9a-f.:]+)(?:%[^< ]+)?<");
-pattern!(UCX_HOST = r"([a-z][a-z0-9_.-]*):[0-9]+ *:[0-9a-z]+(?:: *[0-9]+)?\]");
-pattern!(UCX_ADAPTER = r" on ([a-z0-9_]+):[0-9]+");
-pattern!(UCX_LID = r"(?:rlid |dlid=)([0-9]+)");
-pattern!(UCX_GID = r"(?:rgid |dgid=)([0-9a-f.:]+)");
-pattern!(OPEN_MPI = r"\] from (\S+)(?: to: (\S+))?(?:.*status number ([0-9]+))?");
-pattern!(TIME = r"\[([0-9]{10})\.[0-9]+\]|([0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}:[0-9]{2})");
-
-fn group<'a>(pattern: &Regex, line: &'a str) -> Option<&'a str> {
-    Some(pattern.captures(line)?.get(1)?.as_str())
-}
-
-fn word_after<'a>(line: &'a str, label: &str) -> Option<&'a str> {
-    line.split_once(label)?.1.split_whitespace().next()
-}
-
-fn address(text: &str) -> Option<IpAddr> {
-    text.split(['%', '<', ','])
-        .next()?
-        .parse::<IpAddr>()
-        .ok()
-        .map(|address| address.to_canonical())
-        .filter(|address| !address.is_unspecified())
-}
-
 impl JobLog {
     /// `-` is standard input, and `demo` the built-in example.
     pub fn load(path: &Path) -> Result<Self, FileError> {
         let (bytes, changed): (Box<dyn Read>, _) = match path.to_str() {
             Some("-") => (Box::new(io::stdin()), None),
             Some("demo") => (Box::new(DEMO), None),
-            _ if path.extension().is_some_and(|ending| ending == "gz") => {
-                (Box::new(MultiGzDecoder::new(open(path)?)), None)
-            }
             _ => (Box::new(open(path)?), path.metadata().and_then(|file| file.modified()).ok()),
         };
-        let log = Self::read(bytes).map_err(|error| FileError::new(path, error))?;
+        let log = unpacked(bytes).and_then(Self::read).map_err(|error| FileError::new(path, error))?;
         Ok(Self { changed: changed.and_then(|time| time.try_into().ok()), ..log })
     }
 
@@ -131,6 +101,18 @@ impl JobLog {
         parser.flush_before(u64::MAX);
         parser.log.failures.sort_by_key(|(line, _)| *line);
         Ok(parser.log)
+    }
+}
+
+/// A packed log that was read as text would seem to hold no error.
+fn unpacked(bytes: Box<dyn Read>) -> io::Result<Box<dyn Read>> {
+    let mut bytes = BufReader::new(bytes);
+    match bytes.fill_buf()? {
+        [0x1f, 0x8b, ..] => Ok(Box::new(MultiGzDecoder::new(bytes))),
+        [0xfd, b'7', b'z', ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [b'B', b'Z', b'h', ..] | [b'P', b'K', 3, 4, ..] => {
+            Err(io::Error::other("is packed with something other than gzip; unpack it, or pipe it to `why -`"))
+        }
+        _ => Ok(Box::new(bytes)),
     }
 }
 
@@ -159,24 +141,19 @@ impl Parser {
         }
     }
 
-    /// `line` is in lower case.
     fn read_line(&mut self, line: &str, number: u64) {
         if line.contains("nccl info") && !line.contains("got completion") {
-            let announced =
-                group(&NCCL_ADDRESS, line).and_then(address).zip(group(&NCCL_HOST, line).map(str::to_owned));
-            return self.log.hosts.extend(announced.filter(|_| self.log.hosts.len() < MAX_ADDRESSES));
+            return self.log.hosts.extend(lines::announcement(line).filter(|_| self.log.hosts.len() < MAX_ADDRESSES));
         }
-        if (line.contains("got completion") || line.contains("handle_wc]")) && FLUSH.is_match(line) {
+        if lines::is_flush(line) {
             return self.log.flushes += 1;
         }
         if self.log.errors >= MAX_ERRORS_READ {
             return self.log.errors += u64::from(!line.trim().is_empty());
         }
-        if let Some(failure) =
-            nccl(line).or_else(|| nccl_port_event(line)).or_else(|| ucx(line)).or_else(|| open_mpi(line))
-        {
+        if let Some(failure) = lines::failure(line) {
             if self.log.errors == 0 {
-                self.log.time = time_of(line);
+                self.log.time = lines::time_of(line);
             }
             self.log.errors += 1;
             self.open.push((number, failure));
@@ -186,83 +163,15 @@ impl Parser {
 
     /// UCX names the peer on a second line, and Open MPI the device in a later paragraph.
     fn complete(&mut self, line: &str) {
-        if let Some((adapter, (_, failure))) = word_after(line, "local device:").zip(self.open.first_mut()) {
+        if let Some((adapter, (_, failure))) = lines::open_mpi_adapter(line).zip(self.open.first_mut()) {
             failure.local.adapter.get_or_insert_with(|| adapter.to_owned());
         }
-        let Some(host) = group(&UCX_HOST, line) else { return };
+        let Some(host) = lines::ucx_host(line) else { return };
         let is_waiting =
             |failure: &&mut Failure| failure.local.host.as_deref() == Some(host) && failure.peer == Mention::default();
         if let Some(failure) = self.open.iter_mut().map(|(_, failure)| failure).find(is_waiting) {
-            failure.peer.gid = group(&UCX_GID, line).and_then(address);
-            failure.peer.lid = group(&UCX_LID, line).and_then(parse_number).and_then(Lid::unicast);
+            failure.peer = lines::ucx_peer(line);
         }
-    }
-}
-
-fn nccl(line: &str) -> Option<Failure> {
-    let (prefix, message) = line.split_once("got completion")?;
-    let peer = word_after(message, "from peer ").map(|peer| peer.split('<').next().unwrap_or(peer));
-    let gid = |label| word_after(message, label).and_then(address);
-    let local = Mention {
-        host: group(&NCCL_HOST, prefix).map(str::to_owned),
-        adapter: word_after(message, " hca ").map(str::to_owned),
-        gid: gid("localgid"),
-        ..Mention::default()
-    };
-    let host = peer.filter(|peer| address(peer).is_none() && !peer.is_empty()).map(str::to_owned);
-    let peer = Mention {
-        host,
-        address: peer.and_then(address),
-        gid: gid("remotegids").or_else(|| gid("remotegid")),
-        ..Mention::default()
-    };
-    Some(Failure { status: Some(group(&NCCL_STATUS, message)?.parse().ok()?), local, peer })
-}
-
-/// As in `NET/IB : mlx5_0:1 Got async event : port error`.
-fn nccl_port_event(line: &str) -> Option<Failure> {
-    let is_trouble = line.contains("async") && (line.contains("port error") || line.contains("catastrophic"));
-    let (prefix, message) = line.split_once("net/ib").filter(|_| is_trouble)?;
-    let adapter =
-        message.trim_start_matches([' ', ':']).split(' ').next()?.split_once(':').map(|(name, _)| name.to_owned());
-    Some(Failure {
-        status: None,
-        local: Mention { host: group(&NCCL_HOST, prefix).map(str::to_owned), adapter, ..Mention::default() },
-        peer: Mention::default(),
-    })
-}
-
-fn ucx(line: &str) -> Option<Failure> {
-    let host = group(&UCX_HOST, line).filter(|_| line.contains("etry count"))?;
-    let local = Mention {
-        host: Some(host.to_owned()),
-        adapter: group(&UCX_ADAPTER, line).map(str::to_owned),
-        ..Mention::default()
-    };
-    Some(Failure {
-        status: Some(if line.contains("rnr") { RECEIVER_NOT_READY } else { RETRIES_EXCEEDED }),
-        local,
-        peer: Mention::default(),
-    })
-}
-
-fn open_mpi(line: &str) -> Option<Failure> {
-    let found = OPEN_MPI.captures(line).filter(|_| line.contains("handle_wc]"))?;
-    let host = |index| Mention { host: found.get(index).map(|name| name.as_str().to_owned()), ..Mention::default() };
-    // Its help text can come between the hosts and the status.
-    let status = found
-        .get(3)
-        .map_or(Some(RETRIES_EXCEEDED), |number| number.as_str().parse().ok())
-        .filter(|status| *status != FLUSHED)?;
-    Some(Failure { status: Some(status), local: host(1), peer: host(2) })
-}
-
-/// UCX prints seconds since 1970. A date is taken to be in this machine's time zone.
-fn time_of(line: &str) -> Option<Timestamp> {
-    let found = TIME.captures(line)?;
-    match found.get(1) {
-        Some(seconds) => Timestamp::from_second(seconds.as_str().parse().ok()?).ok(),
-        None => TimeZone::system().to_timestamp(found[2].parse::<DateTime>().ok()?).ok(),
     }
 }
 
