@@ -23,7 +23,7 @@ pub(crate) struct FabricSample {
     /// The first is the node that the sweep started from.
     pub nodes: Vec<NodeSample>,
     pub unanswered: Vec<Unanswered>,
-    /// Why the fabric could not be swept at all.
+    /// Why the sweep failed as a whole. It may still have found nodes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
 }

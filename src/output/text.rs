@@ -133,7 +133,7 @@ impl Table {
     }
 
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        self.lines().try_for_each(|line| writeln!(out, "{line}"))
+        self.lines().try_for_each(|line| out.write_all((line + "\n").as_bytes()))
     }
 }
 

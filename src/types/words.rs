@@ -41,8 +41,15 @@ pub fn span(time: Duration) -> String {
 pub fn scaled(value: f64, unit: &str) -> String {
     let steps = if value < 999.5 { 0 } else { ((value / 0.9995).log10() as usize / 3).min(6) };
     let value = value / 1000_f64.powi(steps as i32);
-    let decimals = usize::from(value < 99.95 && (steps > 0 || value.fract() != 0.0));
-    format!("{value:.decimals$} {}{unit}", ["", "k", "M", "G", "T", "P", "E"][steps]).trim_end().to_owned()
+    let prefix = ["", "k", "M", "G", "T", "P", "E"][steps];
+    let gap = if prefix.is_empty() && unit.is_empty() { "" } else { " " };
+    // Whole numbers print several times as fast, which counts in a table of every port.
+    if value < 99.95 && (steps > 0 || value.fract() != 0.0) {
+        let tenths = (value * 10.0).round() as u64;
+        format!("{}.{}{gap}{prefix}{unit}", tenths / 10, tenths % 10)
+    } else {
+        format!("{}{gap}{prefix}{unit}", value.round() as u64)
+    }
 }
 
 /// `200 Gb/s`

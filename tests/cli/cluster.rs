@@ -213,6 +213,9 @@ fn only_a_critical_fault_of_the_host_is_a_drain_reason() {
     let tree = Tree::infiniband(1);
     assert_eq!(tree.set("@mlx5_0/ports/1/state", "2: INIT").run("doctor --drain-reason --interval 1ms").out, "");
     assert_eq!(tree.take_down("mlx5_0").run("doctor --drain-reason --interval 1ms").out, "mlx5_0/1 is down\n");
+    let (tree, name) = (Tree::empty(), "a\"\nState=RESUME");
+    tree.add(name, "mlx5_core", 0, 0);
+    assert_eq!(tree.take_down(name).run("doctor --drain-reason --interval 1ms").out, "a'\\nState=RESUME/1 is down\n");
 }
 
 #[test]

@@ -114,7 +114,7 @@ fn counters_that_stay_open_are_read_afresh_and_let_go_with_their_adapter() {
     let (server, counter) = (Server::start(&tree, "--max-age 0s"), "@mlx5_0/ports/1/counters/port_xmit_packets");
     let shows =
         |value| server.metrics().contains(&format!("tx_packets_total{{adapter=\"mlx5_0\",port=\"1\"}} {value}\n"));
-    assert!(shows(0));
+    assert!(shows(0) && shows(0));
     fs::write(tree.path(counter), "7\n").unwrap();
     assert!(shows(7), "written in place");
     tree.set(counter, 8);

@@ -207,3 +207,26 @@ fn every_qps_format_in_the_cxgb4_module_is_read() {
         assert!(run.code == 0 && run.json()["queue_pairs"][0]["driver"]["sq_id"] == 1, "{line}: {run:?}");
     }
 }
+
+#[test]
+#[ignore = "needs the lab"]
+fn counters_that_stay_open_keep_growing_and_follow_a_device_that_returns() {
+    let last: Value = serde_json::from_str(VM.kept("repeated").out.lines().nth(3).unwrap()).unwrap();
+    assert!(find(&last["counters"], "name", "sent_pkts")["delta"].as_u64() > Some(0), "{last}");
+    assert!(VM.kept("returned").out.contains(r#"rdmascope_tx_packets_total{adapter="rxe3",port="1"} 0"#));
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn the_script_for_owners_of_hardware_finds_agreement() {
+    let run = VM.kept("comparison");
+    assert!(run.code == 0 && run.out.matches("agree: ").count() == 4, "{run:?}");
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_full_disk_leaves_the_old_files_whole() {
+    assert_eq!(VM.kept("full-disk").err.matches("cannot be written: No space left").count(), 2);
+    assert_eq!(VM.kept("after-full-disk").out, VM.kept("before-full-disk").out);
+    assert_eq!(VM.kept("after-full-disk").out.lines().count(), 4);
+}

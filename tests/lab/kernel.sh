@@ -22,6 +22,7 @@ chmod 666 /dev/infiniband/uverbs*
 as_user() { setpriv --reuid=65534 --regid=65534 --clear-groups "$@"; }
 
 keep traffic "$R" counters --json --interval 1s
+keep repeated "$R" counters --json --interval 300ms --count 4 rxe0
 keep doctor "$R" doctor --json
 keep user-doctor as_user "$R" doctor --json
 "$R" doctor --state "$OUT/state" >/dev/null
@@ -38,8 +39,17 @@ for command in status counters qps; do
   keep "user-$command" as_user "$R" "$command" --json
   keep "replayed-$command" "$R" "$command" --json --from "$OUT/held.capture"
 done
+(cd "$TMPDIR" && RDMASCOPE=$R keep comparison "$LAB/../../scripts/compare-with-standard-tools")
 keep in-namespace unshare --net --mount sh -c "mount -t sysfs sys /sys && $R counters --json rxe0"
 keep no-library unshare --mount sh -c "mount --bind /dev/null $(realpath /usr/lib/*/libibverbs.so.1) && $R status -v rxe0"
+
+mkdir "$TMPDIR/small" && mount -t tmpfs -o size=128k small "$TMPDIR/small"
+write_both() { "$R" capture -o "$TMPDIR/small/capture"; "$R" doctor --state "$TMPDIR/small/state"; }
+write_both >/dev/null
+cat /dev/zero >"$TMPDIR/small/filler" 2>/dev/null
+keep before-full-disk find "$TMPDIR/small" -type f -exec cksum {} +
+keep full-disk write_both
+keep after-full-disk find "$TMPDIR/small" -type f -exec cksum {} +
 
 # The software PMU, directly and behind a made-up ThunderX: data counts the clock, and all else nothing.
 pmu=$TMPDIR/root/sys/bus/event_source/devices/thunder_ocx_tlk
@@ -58,3 +68,11 @@ keep down "$R" doctor --json
 ip link set v2 up && sleep 2
 keep back "$R" doctor --json --since "$OUT/held.capture"
 kill -KILL $client
+
+# The exporter holds counters open, which must neither keep a device from going nor outlive it.
+"$R" serve --max-age 0s 2>/dev/null &
+scrape() { curl -fsS http://127.0.0.1:9683/metrics; }
+eventually scrape && scrape >/dev/null
+rdma link delete rxe3 && rdma link add rxe3 type rxe netdev v3
+keep returned scrape
+kill $!

@@ -236,7 +236,7 @@ impl Transport for UmadPort {
 
 /// Rounded up, since a timeout of 0 means that no answer is expected.
 fn milliseconds(time: Duration) -> c_int {
-    time.min(Duration::from_secs(3600)).as_micros().div_ceil(1000) as c_int
+    time.min(Duration::from_secs(3600)).as_nanos().div_ceil(1_000_000) as c_int
 }
 
 impl Drop for UmadPort {

@@ -220,7 +220,8 @@ impl<'a, T> Window<'a, T> {
                 if node.in_flight < self.limits.per_node
                     && let Some(job) = node.queues[lane].pop_front()
                 {
-                    if node.queues[lane].is_empty() {
+                    // The long queues of thousands of switches would add up.
+                    if node.queues[lane].is_empty() && node.queues[lane].capacity() > 4 {
                         node.queues[lane] = VecDeque::new();
                     }
                     if wanted(&job.tag) {

@@ -87,15 +87,17 @@ pub(super) fn read(lane: &Lane, dir: &Place, remembers_refusals: bool) -> bool {
         if name == "lifespan" {
             continue;
         }
-        let is_plain = entry.file_type().is_ok_and(|kind| kind.is_file());
+
         let identity = (name.clone(), entry.ino());
+        // Most commands read only once. The inode of a link says nothing of its target.
+        let may_stay_open = known.contains_key(&identity) && entry.file_type().is_ok_and(|kind| kind.is_file());
         let (file, opened) = (known.remove(&identity).unwrap_or_default(), opened.clone());
         files.insert(identity, file.clone());
         lane.queue(dir.join(&name), move |lane, place| {
             if lock(&file.refused_at).is_some_and(|when| when.elapsed() < REFUSAL_PAUSE) {
                 return lane.put(&place.key, REFUSAL);
             }
-            let raw = Raw::from(file.read(&opened, &name, is_plain));
+            let raw = Raw::from(file.read(&opened, &name, may_stay_open));
             *lock(&file.refused_at) = (remembers_refusals && raw == REFUSAL).then(Instant::now);
             lane.put(&place.key, raw);
         });
