@@ -60,6 +60,7 @@ with tempfile.TemporaryDirectory() as folder:
             )
             print(
                 f"{make.__name__}, {command.split(' --')[0].format('LOG')}: {usual}; ten times as large takes",
-                f"{large.seconds / usual.seconds:.1f}x the time and {large.megabytes / usual.megabytes:.1f}x the memory",
+                f"{large.seconds / usual.seconds:.1f}x the time",
+                f"and {large.megabytes / usual.megabytes:.1f}x the memory",
                 flush=True,
             )
