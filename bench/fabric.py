@@ -11,7 +11,7 @@ from timing import BINARY, measure, on_fabric
 
 
 def compare(way: str, ours: str, peer: str | None, **environment: str) -> None:
-    own = measure([way, BINARY, "fabric", *ours.split()], 11, WIRE_STATS="stats.json", **environment)
+    own = measure([way, BINARY, "fabric", *ours.split()], 11 if peer else 3, WIRE_STATS="stats.json", **environment)
     line = f"{way:4} {ours} {' '.join(environment)}: {own}"
     if way == "wire":
         stats = json.loads(Path("stats.json").read_text())
@@ -28,6 +28,7 @@ def main(size: int) -> None:
         for ours, peer in works.items():
             compare(way, ours, peer if size <= 20 else None)
     if size <= 20:
+        compare("wire", "discover --format ibnetdiscover", "ibnetdiscover")
         switches = subprocess.check_output(["sim", "ibswitches"], text=True, stderr=subprocess.DEVNULL)
         compare("wire", "counters", None, WIRE_SILENT_LIDS=",".join(re.findall(r"lid (\d+)", switches)[::97][:5]))
         compare("wire", "discover", "ibnetdiscover", WIRE_LOSS="0.001")

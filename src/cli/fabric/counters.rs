@@ -51,7 +51,7 @@ impl Args {
             Plan { fabric: Some(Wants::default()), repeat: self.repeat, rediscover_after, ..Plan::default() };
         match self.node.node {
             Some(_) => plan.refinements.push(&of_one_node),
-            None => plan.fabric = Some(Wants { counters: depth, ..Wants::default() }),
+            None => plan.fabric = Some(Wants { counters: depth, one_end_will_do: true, ..Wants::default() }),
         }
         Observer::new(shared, plan)?.each(console, answer)
     }

@@ -52,7 +52,7 @@ pub(super) fn run(command: &Command, shared: &Shared, console: &mut Console) -> 
 
 /// All that the rules and a capture use.
 pub(super) fn everything() -> Wants {
-    Wants { counters: CounterDepth::All, only: None, routes: Routes::All, firmware: true, managers: true }
+    Wants { counters: CounterDepth::All, routes: Routes::All, firmware: true, managers: true, ..Wants::default() }
 }
 
 #[derive(clap::Args)]

@@ -115,7 +115,7 @@ impl<'a> PortList<'a> {
             let load = |direction| {
                 load(
                     port.counters.window.and_then(|_| port.counters.of(direction)?.per_second()),
-                    port.rate.map(Rate::data_gbps),
+                    port.rate.or_else(|| fabric.port(port.peer?).rate).map(Rate::data_gbps),
                 )
             };
             PortRow {

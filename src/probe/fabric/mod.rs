@@ -39,6 +39,8 @@ pub(crate) struct Wants {
     pub routes: Routes,
     pub firmware: bool,
     pub managers: bool,
+    /// The state and rate of a link between switches are read at one end only, which spares a fifth of a discovery.
+    pub one_end_will_do: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -221,14 +221,20 @@ impl Sweep<'_> {
     /// The layout of the FEC counters depends on the link's coding, so that is asked first.
     fn read_fec(&mut self, node: usize, port: u8) {
         let sample = &self.sample.nodes[node];
-        let is_offered = sample.offer(port).is_some_and(perf::Offer::has_fec)
-            && sample.port_info(port).is_some_and(|info| port != 0 && info.has_link() && info.has_extended_info());
-        if !is_offered
-            || !self
-                .has_errors(node, port, 0..perf::ERROR_FIELDS)
-                .is_some_and(|has_any| has_any || self.wants.counters != CounterDepth::AnyErrors)
+        let is_wanted = |has_any| has_any || self.wants.counters != CounterDepth::AnyErrors;
+        if port == 0
+            || !sample.offer(port).is_some_and(perf::Offer::has_fec)
+            || !self.has_errors(node, port, 0..perf::ERROR_FIELDS).is_some_and(is_wanted)
         {
             return;
+        }
+        match sample.port_info(port) {
+            Some(info) if info.has_link() && info.has_extended_info() => {}
+            // It may have been passed over before the agent's offer was known.
+            None if self.wants.one_end_will_do && self.lacks(node, port, Attribute::PortInfo) => {
+                return self.ask(Question::Port(node, port, Attribute::PortInfo));
+            }
+            _ => return,
         }
         match sample.port_answer(port, Attribute::PortInfoExtended).map(uses_reed_solomon) {
             None => self.ask(Question::Port(node, port, Attribute::PortInfoExtended)),

@@ -162,7 +162,8 @@ pub(crate) fn garbled_sweep(faults: &[u8]) -> FabricSample {
         }
         passing.last_mut().into_iter().for_each(|next| next[0] -= 1);
     };
-    let wants = Wants { counters: CounterDepth::All, only: None, routes: Routes::All, firmware: true, managers: true };
+    let wants =
+        Wants { counters: CounterDepth::All, routes: Routes::All, firmware: true, managers: true, ..Wants::default() };
     let (mut probe, tally) = probe(Net::ring(), FabricOptions { wants, ..FabricOptions::default() }, spoil);
     let sample = probe.sample(Instant::now());
     assert!(tally.lock().unwrap().sent.len() < 1_000_000, "the sweep went on for too long");

@@ -9,7 +9,7 @@ use std::{
 use super::{Progress, Wants, window::Window};
 use crate::{
     capture::{FabricSample, Unanswered},
-    mad::{Attribute, Class, Destination, Payload, Request, subnet::NodeInfo},
+    mad::{Attribute, Class, Destination, Payload, Request, perf::Offer, subnet::NodeInfo},
     types::{Guid, Lid, NodeKind, Reading, Reason},
 };
 
@@ -96,9 +96,18 @@ impl<'a> Sweep<'a> {
         const HOPELESS: usize = 256;
         for answers in 1.. {
             let (nodes, refused, (with_firmware, without)) = (&self.sample.nodes, &self.refused, self.firmware_tally);
+            let one_end_will_do = self.wants.one_end_will_do;
             let is_wanted = |question: &Question| match *question {
                 // The link may have been found from its other end by now.
                 Question::Neighbour(node, port) => nodes[node].ports[&port].peer.is_none(),
+                Question::Port(node, port, Attribute::PortInfo)
+                    if one_end_will_do && nodes[node].agent_port(port) != port =>
+                {
+                    // FEC counters depend on it, and may have asked for it a second time.
+                    let has_fec = || nodes[node].offer(port).is_some_and(Offer::has_fec);
+                    nodes[node].port_answer(port, Attribute::PortInfo).is_none()
+                        && (nodes[node].ports[&port].peer.is_none() || has_fec())
+                }
                 Question::Port(_, _, Attribute::GeneralInfo) => with_firmware > 0 || without < HOPELESS,
                 Question::Port(node, _, attribute) if attribute.is_optional() => !refused.contains(&(node, attribute)),
                 _ => true,
