@@ -91,13 +91,17 @@ def host(root: str) -> None:
 
 def fabric(with_peer: bool) -> None:
     simulator = int(subprocess.check_output(["pgrep", "-n", "-x", "ibsim"]))
-    with server("wire", BINARY, "serve", "--fabric", "--sweep-interval", "2s", "--listen") as (pid, port):
+    interval, wanted = (2, 12) if with_peer else (12, 4)
+    with server("wire", BINARY, "serve", "--fabric", "--sweep-interval", f"{interval}s", "--listen") as (pid, port):
         sweeps: list[tuple[float, float]] = []
-        while len(sweeps) < 6:
-            time.sleep(1.5)
-            took = re.findall(rb'source_duration_seconds{source="fabric"} (\S+)', scrape(port, 1)[1])
-            if took and float(took[0]) not in [seconds for seconds, _ in sweeps]:
-                sweeps.append((float(took[0]), cpu_seconds(simulator)))
+        while len(sweeps) < wanted:
+            asked = time.monotonic()
+            times = re.findall(rb'source_\w+_seconds{source="fabric"} (\S+)', scrape(port, 1)[1][-4096:])
+            took, age = map(float, times or (0, interval))
+            if times and took not in [seconds for seconds, _ in sweeps]:
+                sweeps.append((took, cpu_seconds(simulator)))
+            # The next scrape comes between two sweeps, so that this script takes no CPU from one.
+            time.sleep(max(0.5, asked - age + 1.75 * interval - time.monotonic()))
         sweep = statistics.median(seconds for seconds, _ in sweeps[1:])
         own = statistics.median(later[1] - earlier[1] for earlier, later in zip(sweeps, sweeps[1:], strict=False))
         print(f"repeat sweep: {sweep:.2f} s, in which the simulator used {own:.2f} s of CPU; {megabytes(pid):.0f} MB")

@@ -99,7 +99,10 @@ impl Monitor {
         thread::spawn(move || {
             loop {
                 let started = Instant::now();
+                // Freeing the readings of a whole fabric can wait until the new ones are out.
+                let previous = self.observer.latest.clone();
                 deliver(self.read());
+                drop(previous);
                 if stop_asked.recv_timeout(interval.saturating_sub(started.elapsed()))
                     != Err(mpsc::RecvTimeoutError::Timeout)
                 {

@@ -108,9 +108,8 @@ impl Sweep<'_> {
     }
 
     fn query(&mut self, node: usize, port: u8, attribute: Attribute) {
-        if let Some(lid) = self
-            .reachable_lid(node, self.sample.nodes[node].agent_port(port))
-            .filter(|_| self.lacks(node, port, attribute))
+        if self.lacks(node, port, attribute)
+            && let Some(lid) = self.reachable_lid(node, self.sample.nodes[node].agent_port(port))
         {
             self.window.submit(node, perf::query(lid, attribute, port), Question::Port(node, port, attribute));
         }
@@ -167,8 +166,9 @@ impl Sweep<'_> {
                     .or_default()
                     .answers
                     .insert(Attribute::PortCounters, sum.clone());
-                self.follow_up(node, port, Attribute::PortCounters);
+                self.read_fec(node, port);
             }
+            self.note_time_of_count(node);
         }
         self.read_each_port(node, 0);
     }
@@ -185,12 +185,16 @@ impl Sweep<'_> {
             Attribute::PortInfoExtended => self.read_fec(node, port),
             Attribute::GeneralInfo => self.firmware_tally.0 += 1,
             _ if is_errors => {
-                self.sample.nodes[node].counted_after_us = self.started.elapsed().as_micros() as u64;
+                self.note_time_of_count(node);
                 self.read_details(node, port);
                 self.read_fec(node, port);
             }
             _ => {}
         }
+    }
+
+    fn note_time_of_count(&mut self, node: usize) {
+        self.sample.nodes[node].counted_after_us = self.started.elapsed().as_micros() as u64;
     }
 
     /// Whether a port has any of these errors. `None` until its counters have been read.
