@@ -209,6 +209,26 @@ fn diff_names_each_kind_of_change() {
 }
 
 #[test]
+fn a_silent_node_makes_a_diff_incomplete_only_if_the_fabric_is_compared() {
+    let tree = Tree::empty();
+    let demo_as = |name: &str, change: fn(&mut Value, &mut Value)| {
+        tree.run(&format!("capture --from demo -o {name}"));
+        rewrite(&tree.path(name), change);
+    };
+    demo_as("silent", |_, capture| {
+        capture["samples"][1]["fabric"]["unanswered"] =
+            json!([{ "node": 3, "port": 1, "attribute": "port_counters", "reason": "timeout" }]);
+    });
+    demo_as("host", |label, capture| {
+        (label["parts"], capture["samples"][1]["fabric"]) = (json!(["host"]), Value::Null)
+    });
+    assert_eq!(
+        ["host silent", "demo silent", "silent demo"].map(|pair| tree.run(&format!("diff {pair}")).code),
+        [0, 3, 3]
+    );
+}
+
+#[test]
 fn only_a_critical_fault_of_the_host_is_a_drain_reason() {
     let tree = Tree::infiniband(1);
     assert_eq!(tree.set("@mlx5_0/ports/1/state", "2: INIT").run("doctor --drain-reason --interval 1ms").out, "");

@@ -19,6 +19,7 @@ pattern!(NCCL_STATUS = r"with (?:error |status=(?:[a-z_]+\()?)([0-9]+)");
 pattern!(NCCL_ADDRESS = r"(?:Using |OOB )(?:\[[0-9]+\])?[^: ]+:([0-9a-f.:]+)(?:%[^< ]+)?<");
 pattern!(UCX_HOST = r"([a-z][a-z0-9_.-]*):[0-9]+ *:[0-9a-z]+(?:: *[0-9]+)?\]");
 pattern!(UCX_ADAPTER = r" on ([a-z0-9_]+):[0-9]+");
+pattern!(UCX_NOT_READY = r"\brnr[ _]");
 pattern!(UCX_LID = r"(?:rlid |dlid=)([0-9]+)");
 pattern!(UCX_GID = r"(?:rgid |dgid=)([0-9a-f.:]+)");
 pattern!(OPEN_MPI = r"\] from (\S+)(?: to: (\S+))?(?:.*status number ([0-9]+))?");
@@ -111,7 +112,7 @@ fn ucx(line: &str) -> Option<Failure> {
         ..Mention::default()
     };
     Some(Failure {
-        status: Some(if line.contains("rnr") { RECEIVER_NOT_READY } else { RETRIES_EXCEEDED }),
+        status: Some(if UCX_NOT_READY.is_match(line) { RECEIVER_NOT_READY } else { RETRIES_EXCEEDED }),
         local,
         peer: Mention::default(),
     })

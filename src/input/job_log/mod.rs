@@ -227,6 +227,8 @@ mod tests {
         let ucx = "[n1:77 :0:77] ib_mlx5_log.c:177  Transport retry count exceeded on mlx5_1:1/IB (synd 0x15 vend 0x81 hw_synd 0/0)\nother\n\
                    [n1:77 :0:77] ib_mlx5_log.c:177  DCI QP 0xd16 wqe[6]: SEND s-e [rqpn 0x17 rlid 1037] [inl len 61]\n";
         assert_eq!([first(ucx), first(&ucx.to_uppercase())], ["12 n1 mlx5_1 > 1037"; 2]);
+        assert_eq!(first(&ucx.replace("n1", "bernrode1")), "12 bernrode1 mlx5_1 > 1037");
+        assert_eq!(first(&ucx.replace("Transport retry count", "RNR retry counter")), "13 n1 mlx5_1 > 1037");
         let open_mpi = "[[1,1],2][btl_openib_component.c:3496:handle_wc] from n1.site to: n2 error polling LP CQ with status RETRY EXCEEDED ERROR status number 12 for wr_id 2\n  Local device: mlx4_0\n";
         assert_eq!(first(open_mpi), "12 n1.site mlx4_0 > n2");
     }
