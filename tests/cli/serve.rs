@@ -90,6 +90,7 @@ fn hung_vanished_and_renamed_adapters_leave_it_serving_without_a_pile_up() {
     let scrape = |_| assert!(server.metrics().contains(r#"rdmascope_symbol_errors_total{adapter="mlx5_1""#));
     (0..2).for_each(scrape);
     let open_files = server.count("fd");
+    assert!(open_files < 24 + 2 * 20, "{open_files}: only the 20 counters of each adapter may stay open");
     (0..40).for_each(scrape);
     assert!(
         server.count("task") < 12 && server.count("fd") < open_files + 4,

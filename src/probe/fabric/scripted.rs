@@ -166,7 +166,7 @@ pub(crate) fn garbled_sweep(faults: &[u8]) -> FabricSample {
         Wants { counters: CounterDepth::All, routes: Routes::All, firmware: true, managers: true, ..Wants::default() };
     let (mut probe, tally) = probe(Net::ring(), FabricOptions { wants, ..FabricOptions::default() }, spoil);
     let sample = probe.sample(Instant::now());
-    assert!(tally.lock().unwrap().sent.len() < 1_000_000, "the sweep went on for too long");
+    assert!(tally.lock().unwrap().sent.len() < 100_000, "the sweep went on for too long");
     sample
 }
 

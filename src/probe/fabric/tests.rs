@@ -262,7 +262,26 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 300, rng_seed: proptest::test_runner::RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn bad_replies_never_crash_or_hang_a_sweep(faults in prop::collection::vec(any::<u8>(), 4..400)) {
+    fn bad_replies_never_crash_or_hang_a_sweep(faults in prop::collection::vec((0..12_u8, any::<u8>(), any::<u8>()), 1..200)) {
+        let mut faults = faults.into_iter().cycle().take(3000);
+        let (fabric, tally) = sweep(Net::ring(), move |it| {
+            let Some((kind, at, value)) = faults.next().filter(|_| !it.replies.is_empty()) else { return };
+            match kind {
+                0 => it.replies[0].1.truncate(at.into()),
+                1 => it.replies[0].0 = Duration::from_millis(20 * u64::from(at)),
+                2 => it.replies.push(it.replies[0].clone()),
+                3 => it.reply()[usize::from(at % 24)] = value,
+                4 | 5 => it.reply()[64 + usize::from(at % 40)] = value,
+                6 => it.replies.clear(),
+                _ => {}
+            }
+        });
+        prop_assert!(tally.sent.len() < 100_000);
+        diagnose(&Cluster::of_fabric(Some(fabric), None, None), &Settings::default(), None);
+    }
+
+    #[test]
+    fn a_garbled_sweep_with_gaps_is_never_called_complete(faults in prop::collection::vec(any::<u8>(), 4..400)) {
         let fabric = Fabric::of_sample(&garbled_sweep(&faults));
         let is_whole = fabric.gaps().is_empty();
         let diagnosis = diagnose(&Cluster::of_fabric(Some(fabric), None, None), &Settings::default(), None);
