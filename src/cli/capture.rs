@@ -11,11 +11,17 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    Console, Exit, console, fabric,
+    Console, Exit, console,
     flags::{Repeat, Shared},
     observer::{Observer, Plan},
 };
-use crate::{capture::Capture, model::Cluster, output::text::clean, probe::Sources, types::words};
+use crate::{
+    capture::Capture,
+    model::Cluster,
+    output::text::clean,
+    probe::{Sources, Wants},
+    types::words,
+};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -42,7 +48,7 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
         shared,
         Plan {
             host: Some(Sources::all()),
-            fabric: args.fabric.then(fabric::everything),
+            fabric: args.fabric.then(Wants::everything),
             repeat: args.repeat,
             ..Plan::default()
         },

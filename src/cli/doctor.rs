@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    Console, DONE, Exit, console, fabric,
+    Console, DONE, Exit, console,
     flags::{Repeat, Shared},
     observer::{Observer, Plan},
     state::StateFile,
@@ -36,7 +36,7 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result<Exit> {
     let repeat = if args.state.is_some() { args.repeat } else { args.repeat.at_least_once() };
-    let fabric = args.fabric.then(|| Wants { routes: Routes::None, ..fabric::everything() });
+    let fabric = args.fabric.then(|| Wants { routes: Routes::None, ..Wants::everything() });
     let mut observer = Observer::new(
         shared,
         Plan {

@@ -9,7 +9,6 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    fabric,
     flags::{Shared, positive_duration},
     observer::{Observer, Plan},
 };
@@ -53,7 +52,7 @@ impl Monitor {
     }
 
     pub fn of_fabric(shared: &Shared, watch: &FabricWatch) -> Result<Option<Self>> {
-        let wants = Wants { routes: Routes::None, ..fabric::everything() };
+        let wants = Wants { routes: Routes::None, ..Wants::everything() };
         watch
             .fabric
             .then(|| {

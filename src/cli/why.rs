@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Result, ensure};
 
 use super::{
-    Console, DONE, Exit, FAILED, LISTED, fabric,
+    Console, DONE, Exit, FAILED, LISTED,
     flags::{Repeat, Shared, positive_duration},
     observer::{Observer, Plan},
 };
@@ -14,7 +14,7 @@ use crate::{
     input::{Failure, JobLog, Mention},
     model::Cluster,
     output,
-    probe::Sources,
+    probe::{Sources, Wants},
 };
 
 #[derive(clap::Args)]
@@ -72,7 +72,7 @@ impl Args {
             &Shared { from: if is_demo { vec!["demo".into()] } else { shared.from.clone() }, ..shared.clone() };
         let plan = Plan {
             host: Some(Sources::all()),
-            fabric: (sweeps_fabric || log.is_some() && shared.from.is_empty()).then(fabric::everything),
+            fabric: (sweeps_fabric || log.is_some() && shared.from.is_empty()).then(Wants::everything),
             welcomes_fabric: true,
             failed_at: log.as_ref().and_then(|log| log.time.or(log.changed)),
             repeat: Repeat { interval: self.interval, count: None }.at_least_once(),

@@ -13,7 +13,7 @@ static CLEAN: LazyLock<FabricSample> = LazyLock::new(|| garbled_sweep(&[]));
 
 pub fn mads(faults: &[u8]) {
     let [now, earlier] = [&garbled_sweep(faults), &CLEAN].map(|sample| Some(Fabric::of_sample(sample)));
-    exercise(&Cluster::of_fabric(now, earlier, Some(Duration::from_secs(10))), None);
+    exercise(&Cluster::of_fabric(now, earlier, Some(Duration::from_secs(10))));
 }
 
 pub fn mad_seeds() -> Vec<Vec<u8>> {
@@ -26,7 +26,7 @@ pub fn mad_seeds() -> Vec<Vec<u8>> {
 pub fn capture(json: &[u8]) {
     if let Ok(capture) = serde_json::from_slice::<Capture>(json) {
         capture.summary();
-        exercise(&Cluster::of_capture(&capture, None), None);
+        exercise(&Cluster::of_capture(&capture, None));
     }
 }
 

@@ -37,7 +37,7 @@ pub fn readings(records: &[u8]) {
         }
     }
     capture.samples[1].host = Some(sample_of(owners));
-    exercise(&Cluster::of_capture(&capture, None), None);
+    exercise(&Cluster::of_capture(&capture, None));
 }
 
 pub fn cxgb4(listing: &[u8]) {

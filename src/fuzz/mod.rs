@@ -8,8 +8,8 @@ use std::io;
 
 use crate::{
     capture::Capture,
-    diagnose::{History, diagnose, differences, why},
-    input::{JobLog, Library, Settings},
+    diagnose::{History, diagnose, differences},
+    input::{Library, Settings},
     model::Cluster,
     output::{
         self,
@@ -50,19 +50,17 @@ fn demo() -> Capture {
 }
 
 /// Diagnoses and prints, as the commands do. Text must come out with nothing that a terminal would act on.
-fn exercise(cluster: &Cluster, log: Option<&JobLog>) {
+fn exercise(cluster: &Cluster) {
     let (settings, mut text) = (Settings::default(), Vec::new());
     let diagnosis = diagnose(cluster, &settings, Some(&mut History::default()));
-    let inquiry = log.map(|log| why(cluster, &diagnosis, log, &settings));
     differences(cluster);
     text.extend(output::metrics::readings(cluster).bytes());
     output::doctor::write_drain_reason(&mut text, &diagnosis).unwrap();
-    text.extend(output::report::page(cluster, &diagnosis, inquiry.as_ref()).0.bytes());
+    text.extend(output::report::page(cluster, &diagnosis, None).0.bytes());
     write_hosts(cluster, &mut text).and_then(|()| write_fabric(cluster, &mut text)).unwrap();
     assert_inert(text);
-    // These have colours of their own.
+    // This has colours of its own.
     output::doctor::write(&mut io::sink(), &diagnosis).unwrap();
-    inquiry.iter().for_each(|inquiry| output::why::write(&mut io::sink(), inquiry).unwrap());
 }
 
 fn assert_inert(text: Vec<u8>) {

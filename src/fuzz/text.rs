@@ -1,6 +1,10 @@
 //! Text that users bring.
 
-use std::{io::Write, path::Path, sync::LazyLock};
+use std::{
+    io::{self, Write},
+    path::Path,
+    sync::LazyLock,
+};
 
 use super::{assert_inert, demo, exercise};
 use crate::{
@@ -24,7 +28,7 @@ pub fn topology(text: &[u8]) {
     let mut fabrics = text
         .rsplitn(2, |byte| *byte == 0x0c)
         .map(|text| Topology::read(text, path).ok().flatten().map(|topology| Fabric::of_topology(&topology, path)));
-    exercise(&Cluster::of_fabric(fabrics.next().flatten(), fabrics.next().flatten(), None), None);
+    exercise(&Cluster::of_fabric(fabrics.next().flatten(), fabrics.next().flatten(), None));
 }
 
 pub fn topology_seeds() -> Vec<Vec<u8>> {
@@ -38,9 +42,10 @@ pub fn topology_seeds() -> Vec<Vec<u8>> {
 
 pub fn log(text: &[u8]) {
     let (cluster, diagnosis) = &*DEMO;
+    let inquiry = why(cluster, diagnosis, &JobLog::read(text).unwrap(), &Settings::default());
+    output::why::write(&mut io::sink(), &inquiry).unwrap();
     let mut json = Vec::new();
-    output::json::write(&mut json, &why(cluster, diagnosis, &JobLog::read(text).unwrap(), &Settings::default()))
-        .unwrap();
+    output::json::write(&mut json, &inquiry).unwrap();
     assert_inert(json);
 }
 

@@ -12,10 +12,8 @@ use flate2::read::{GzDecoder, MultiGzDecoder};
 use jiff::Timestamp;
 use rayon::prelude::*;
 
-use super::Topology;
+use super::{Topology, text::GZIP_MAGIC};
 use crate::capture::{Capture, FileError, Part, Summary, read_whole};
-
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 const DEMO: &[u8] = include_bytes!("../../demo/demo.capture");
 /// What people keep beside captures. Any other file in a folder must be a capture.

@@ -6,6 +6,8 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::capture::{FileError, open};
 
+pub(super) const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
 /// UTF-8, or UTF-16 with a byte-order mark. Bytes that are neither become U+FFFD.
 pub(super) fn decoded(bytes: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(bytes)

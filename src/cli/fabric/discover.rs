@@ -41,7 +41,6 @@ pub(super) fn run(args: &Args, by_link: bool, shared: &Shared, console: &mut Con
     Observer::new(shared, Plan { fabric: Some(wants), ..Plan::default() })?.each(console, |cluster, console| {
         let fabric = fabric_of(cluster)?;
         let around = args.node.find(fabric)?;
-
         let list = if shows_links { TopologyList::new(fabric, around) } else { TopologyList::of_nodes(fabric) };
         answer(cluster, console, &list, |out| match args.format {
             Format::Dot => dot::write(out, fabric),

@@ -17,7 +17,7 @@ use super::{Console, Exit, console, flags::Shared};
 use crate::{
     model::{Cluster, Fabric, PortId, Selector},
     output::fabric::{WithGaps, unanswered},
-    probe::{CounterDepth, Routes, Wants},
+    probe::{CounterDepth, Wants},
 };
 
 #[derive(clap::Subcommand)]
@@ -48,11 +48,6 @@ pub(super) fn run(command: &Command, shared: &Shared, console: &mut Console) -> 
         Command::Vendor(args) => vendor::run(args, shared, console),
         Command::Reset(args) => reset::run(args, shared, console),
     }
-}
-
-/// All that the rules and a capture use.
-pub(super) fn everything() -> Wants {
-    Wants { counters: CounterDepth::All, routes: Routes::All, firmware: true, managers: true, ..Wants::default() }
 }
 
 #[derive(clap::Args)]

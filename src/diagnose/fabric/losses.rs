@@ -1,6 +1,6 @@
 //! Links and nodes that an earlier reading had.
 
-use std::collections::HashSet;
+use std::{cell::LazyCell, collections::HashSet};
 
 use itertools::Itertools;
 
@@ -30,7 +30,7 @@ pub(super) fn check(it: &Examined, changes: Option<&Changes>, report: &mut Repor
         .copied()
         .filter(|link| changes.is_seen_down(now, *link) && was.is_judged(*link))
         .collect();
-    let living_hosts: HashSet<&str> = now.nodes.iter().filter_map(Node::host_name).collect();
+    let living_hosts = LazyCell::new(|| now.nodes.iter().filter_map(Node::host_name).collect::<HashSet<_>>());
     for island in islands(before, changes) {
         let links = || island.iter().flat_map(|node| before.ports_of(*node)).filter_map(|(id, _)| before.link_at(id));
         let shore =

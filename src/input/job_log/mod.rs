@@ -72,6 +72,7 @@ static NOTABLE: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
 static QUEUE_PAIR: LazyLock<regex::bytes::Regex> =
     LazyLock::new(|| regex::bytes::Regex::new(" qp ").expect("the pattern is valid"));
 pattern!(COLOUR = r"\x1b\[[0-9;]*[a-z]");
+
 impl JobLog {
     /// `-` is standard input, and `demo` the built-in example.
     pub fn load(path: &Path) -> Result<Self, FileError> {
@@ -108,7 +109,7 @@ impl JobLog {
 fn unpacked(bytes: Box<dyn Read>) -> io::Result<Box<dyn Read>> {
     let mut bytes = BufReader::new(bytes);
     match bytes.fill_buf()? {
-        [0x1f, 0x8b, ..] => Ok(Box::new(MultiGzDecoder::new(bytes))),
+        start if start.starts_with(&text::GZIP_MAGIC) => Ok(Box::new(MultiGzDecoder::new(bytes))),
         [0xfd, b'7', b'z', ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [b'B', b'Z', b'h', ..] | [b'P', b'K', 3, 4, ..] => {
             Err(io::Error::other("is packed with something other than gzip; unpack it, or pipe it to `why -`"))
         }

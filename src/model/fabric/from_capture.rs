@@ -53,8 +53,7 @@ impl Fabric {
 
     /// A link that answered from one end, and was down when the other was read, is neither up nor down.
     fn note_changed_links(&mut self) {
-        let is_down = |end: &PortId| self.port(*end).physical_state.is_some_and(|state| !state.has_link());
-        let changed = self.links.iter().filter(|Link(ends)| ends.iter().any(is_down));
+        let changed = self.links.iter().filter(|Link(ends)| ends.iter().any(|end| self.port(*end).is_known_down()));
         let labels = words::some_of(changed.map(|link| self.link_label(*link)));
         self.flaws.extend((!labels.is_empty()).then(|| format!("{labels} went down or came up during the sweep")));
     }

@@ -153,6 +153,11 @@ impl Node {
 }
 
 impl FabricPort {
+    /// Not merely unread.
+    pub fn is_known_down(&self) -> bool {
+        self.physical_state.is_some_and(|state| !state.has_link())
+    }
+
     /// It owns 2 to the power of its LMC.
     pub fn lids(&self) -> impl Iterator<Item = Lid> + use<> {
         let count = 1 << self.lmc;

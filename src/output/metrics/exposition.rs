@@ -33,8 +33,15 @@ impl Labels {
         self.0.extend([if self.0.is_empty() { "" } else { "," }, name, "=\""]);
         let start = self.0.len();
         let _ = write!(self.0, "{value}");
-        let is_plain = is_safe(&self.0[start..]) && !self.0[start..].contains(['\\', '"']);
-        for letter in if is_plain { String::new() } else { self.0.split_off(start) }.chars() {
+        if !is_safe(&self.0[start..]) || self.0[start..].contains(['\\', '"']) {
+            self.escape_from(start);
+        }
+        self.0.push('"');
+        self
+    }
+
+    fn escape_from(&mut self, start: usize) {
+        for letter in self.0.split_off(start).chars() {
             match letter {
                 '\\' | '"' | '\n' => self.0.extend(letter.escape_default()),
                 // The format has no escape for these, so their spelling becomes the text.
@@ -42,8 +49,6 @@ impl Labels {
                 _ => self.0.push(letter),
             }
         }
-        self.0.push('"');
-        self
     }
 
     pub fn with_some(self, name: &str, value: Option<impl Display>) -> Self {

@@ -43,6 +43,13 @@ pub(crate) struct Wants {
     pub one_end_will_do: bool,
 }
 
+impl Wants {
+    /// All that the rules and a capture use.
+    pub fn everything() -> Self {
+        Self { counters: CounterDepth::All, routes: Routes::All, firmware: true, managers: true, ..Self::default() }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum CounterDepth {
     #[default]

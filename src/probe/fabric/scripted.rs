@@ -9,7 +9,7 @@ use std::{
 };
 
 use super::{
-    CounterDepth, FabricOptions, FabricProbe, Routes, Wants,
+    FabricOptions, FabricProbe, Wants,
     transport::{Address, Arrival, Transport},
 };
 use crate::{
@@ -162,8 +162,7 @@ pub(crate) fn garbled_sweep(faults: &[u8]) -> FabricSample {
         }
         passing.last_mut().into_iter().for_each(|next| next[0] -= 1);
     };
-    let wants =
-        Wants { counters: CounterDepth::All, routes: Routes::All, firmware: true, managers: true, ..Wants::default() };
+    let wants = Wants::everything();
     let (mut probe, tally) = probe(Net::ring(), FabricOptions { wants, ..FabricOptions::default() }, spoil);
     let sample = probe.sample(Instant::now());
     assert!(tally.lock().unwrap().sent.len() < 100_000, "the sweep went on for too long");

@@ -119,7 +119,6 @@ pub(super) struct Window<'a, T> {
     nodes: Vec<Node<T>>,
     /// A slot for each transaction from the oldest in flight to the last, with the time of sending.
     in_flight: VecDeque<Option<(Job<T>, Instant)>>,
-
     paused: Vec<(Job<T>, Instant)>,
     finished: VecDeque<(T, Reading<Payload>)>,
 }
@@ -136,7 +135,6 @@ impl<'a, T> Window<'a, T> {
             lanes,
             nodes: Vec::new(),
             in_flight: VecDeque::new(),
-
             paused: Vec::new(),
             finished: VecDeque::new(),
         }
