@@ -15,7 +15,7 @@ use super::{
 use crate::{
     catalog::Class,
     input::Settings,
-    model::{Cluster, Counters, Host, Selector},
+    model::{Cluster, Counters, Host, Match, Selector},
     types::{
         Count, Growth,
         hostlist::{HostSet, is_same_host},
@@ -228,7 +228,7 @@ pub(crate) fn named(cluster: &Cluster, selector: &Selector, is_exact: bool) -> V
             if is_exact && !fabric.has_exactly(selector) {
                 continue;
             }
-            for (node, port) in fabric.matches(selector) {
+            for Match { node, port } in fabric.matches(selector) {
                 if port.is_some_and(|port| Some(port) > fabric.nodes[node].port_count) {
                     continue;
                 }

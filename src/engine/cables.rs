@@ -111,17 +111,17 @@ impl<'a> CablePlan<'a> {
 }
 
 /// The ports of a node, or one port with its far end. With no node, all ports.
-pub(crate) fn cables_around(fabric: &Fabric, found: Option<Match>) -> WantedCables {
+pub(crate) fn cables_around(fabric: &Fabric, found: &[Match]) -> WantedCables {
     let ports = fabric
         .ports()
         .map(|(id, _)| id)
         .filter(|id| id.is_within(found));
     let mut wanted = cables_at(fabric, ports);
-    match found {
-        None => wanted.switches.extend(0..fabric.nodes.len()),
-        Some((node, None)) => wanted.switches.extend([node]),
-        Some(_) => {}
+    if found.is_empty() {
+        wanted.switches.extend(0..fabric.nodes.len());
     }
+    let whole = found.iter().filter(|found| found.port.is_none());
+    wanted.switches.extend(whole.map(|found| found.node));
     wanted
 }
 
@@ -177,7 +177,7 @@ impl CableReader<'_> {
     /// Reads the cables if that is due, and gives the capture the last readings.
     pub fn complete(&mut self, capture: &mut Capture) -> Result<()> {
         if self.plan.is_due(capture.samples[0].at) {
-            let all = |fabric: &Fabric| Ok(cables_around(fabric, None));
+            let all = |fabric: &Fabric| Ok(cables_around(fabric, &[]));
             let reading = self.read(capture, self.plan.choice.unwrap_or(&all), |_, _| true)?;
             self.plan.keep(Arc::new(reading));
         }

@@ -11,7 +11,7 @@ use crate::{
     capture::Capture,
     diagnose::{History, diagnose, diagnose_cables, events},
     input::{CaptureSet, Settings},
-    model::Cluster,
+    model::{Cluster, Match, RoundTrip},
     output::{
         self,
         cables::CableList,
@@ -170,19 +170,19 @@ fn write_fabric(cluster: &Cluster, out: &mut Vec<u8>) -> io::Result<()> {
         return Ok(());
     };
     let (topology, ports) = (
-        TopologyList::new(fabric, None),
+        TopologyList::new(fabric, &[]),
         PortList::new(fabric, |_, _| true),
     );
     topology.write_nodes(out)?;
     topology.write_links(out, fabric)?;
-    DownList::new(fabric, None).write(out)?;
+    DownList::new(fabric, &[]).write(out)?;
     ports.write_table(out)?;
     ports.write_errors(out)?;
     output::json::write(out, &ports)?;
     output::fabric::dot::write(out, fabric)?;
     output::fabric::ibnetdiscover::write(out, fabric)?;
     let ends: Vec<_> = (0..fabric.nodes.len())
-        .filter_map(|node| fabric.endpoint((node, None)).ok())
+        .filter_map(|node| fabric.endpoint(Match { node, port: None }).ok())
         .collect();
     let [(first, first_lid), .., (last, last_lid)] = ends[..] else {
         return Ok(());
@@ -193,10 +193,12 @@ fn write_fabric(cluster: &Cluster, out: &mut Vec<u8>) -> io::Result<()> {
     }
     Trace::new(
         fabric,
-        &[
-            fabric.trace(first, last, last_lid),
-            fabric.trace(last, first, first_lid),
-        ],
+        &[RoundTrip {
+            from: first,
+            to: last,
+            there: fabric.trace(first, last, last_lid),
+            back: fabric.trace(last, first, first_lid),
+        }],
     )
     .write(out)
 }

@@ -16,6 +16,7 @@ mod faults;
 mod host_rules;
 mod kernel_evidence;
 mod logs;
+mod node_names;
 mod qps;
 mod roles;
 mod serve;

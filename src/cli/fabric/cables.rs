@@ -19,7 +19,7 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result<Exit> {
-    let choice = |fabric: &Fabric| Ok(cables_around(fabric, args.node.find(fabric)?));
+    let choice = |fabric: &Fabric| Ok(cables_around(fabric, &args.node.find(fabric)?));
     let mut observer = shared.observer(Plan {
         fabric: Some(Wants::default()),
         cables: CablePlan::of_each_sample(&choice),

@@ -50,6 +50,7 @@ pub(super) fn run(
     console.wants_json |= args.format == Format::Json;
     let shows_links = by_link || args.node.node.is_some() || console.wants_json;
     let wants = Wants {
+        managers: !by_link || console.wants_json,
         one_end_will_do: !shows_links && args.format == Format::Table,
         ..Wants::default()
     };
@@ -63,7 +64,7 @@ pub(super) fn run(
             let fabric = fabric_of(cluster)?;
             let around = args.node.find(fabric)?;
             let list = if shows_links {
-                TopologyList::new(fabric, around)
+                TopologyList::new(fabric, &around)
             } else {
                 TopologyList::of_nodes(fabric)
             };
@@ -81,7 +82,7 @@ pub(super) fn links(args: &LinkArgs, shared: &Shared, console: &mut Console) -> 
         return run(&args.list, true, shared, console);
     }
     let node = &args.list.node;
-    let choice = |fabric: &Fabric| Ok(cables_at(fabric, fabric.down_ports(node.find(fabric)?)));
+    let choice = |fabric: &Fabric| Ok(cables_at(fabric, fabric.down_ports(&node.find(fabric)?)));
     let observer = shared.observer(Plan {
         fabric: Some(Wants::default()),
         cables: CablePlan::of_each_sample(&choice),
@@ -94,7 +95,7 @@ pub(super) fn links(args: &LinkArgs, shared: &Shared, console: &mut Console) -> 
             fabric.coverage.states,
             "a topology file does not say which ports are down"
         );
-        let list = DownList::new(fabric, node.find(fabric)?);
+        let list = DownList::new(fabric, &node.find(fabric)?);
         answer(cluster, console, &list, |out| list.write(out))
     })
 }

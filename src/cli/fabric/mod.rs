@@ -11,13 +11,13 @@ mod vendor;
 
 use std::io::{self, Write};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Error, Result, bail, ensure};
 use serde::Serialize;
 
 pub(super) use self::flags::FabricFlags;
 use super::{Console, Exit, console, flags::Shared};
 use crate::{
-    model::{Cluster, Fabric, PortId, Selector},
+    model::{Cluster, Fabric, Match, PortId, Selector},
     output::fabric::{WithGaps, unanswered},
     probe::{CounterDepth, Wants},
 };
@@ -70,7 +70,7 @@ pub(super) fn run(command: &Command, shared: &Shared, console: &mut Console) -> 
 
 #[derive(Clone, clap::Args)]
 struct NodeArgs {
-    /// A LID, GUID or name, with /PORT after it or not
+    /// A LID, GUID, name, host or HOST:ADAPTER, with /PORT after it or not
     node: Option<Selector>,
     /// One of its ports
     #[arg(id = "node_port", value_name = "PORT")]
@@ -91,27 +91,34 @@ impl NodeArgs {
         })
     }
 
-    fn find(&self, fabric: &Fabric) -> Result<Option<(usize, Option<u8>)>> {
-        self.selector()
-            .map(|selector| {
-                fabric
-                    .find(&selector, self.port)
-                    .map_err(anyhow::Error::msg)
-            })
-            .transpose()
+    /// The named node, or the adapters of the named host. It is empty if nothing was named.
+    fn find(&self, fabric: &Fabric) -> Result<Vec<Match>> {
+        match self.selector() {
+            Some(selector) => fabric.find_all(&selector, self.port).map_err(Error::msg),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    fn find_one(&self, fabric: &Fabric) -> Result<Option<Match>> {
+        let found = self
+            .selector()
+            .map(|selector| fabric.find(&selector, self.port));
+        found.transpose().map_err(Error::msg)
     }
 
     /// Whether a port is among those named. Without a node, every port is.
     fn covers(&self, fabric: &Fabric) -> Result<impl Fn(PortId) -> bool + use<>> {
         let named = self.find(fabric)?;
-        Ok(move |id: PortId| id.is_within(named))
+        Ok(move |id: PortId| id.is_within(&named))
     }
 
     /// The counters of the named node, or of all.
     fn counters(&self, fabric: &Fabric, counters: CounterDepth) -> Result<Wants> {
-        let only = self
-            .find(fabric)?
-            .map(|(node, _)| fabric.nodes[node].guid.into_iter().collect());
+        let named = self.find(fabric)?;
+        let guids = named
+            .iter()
+            .filter_map(|found| fabric.nodes[found.node].guid);
+        let only = (!named.is_empty()).then(|| guids.collect());
         Ok(Wants {
             counters,
             only,

@@ -14,7 +14,7 @@ use crate::{
     engine::{
         CablePlan, Changed, Plan, PortChange, Schedule, WriteConsent, cables_at, keep_cables,
     },
-    model::{Cluster, Fabric, PortId},
+    model::{Cluster, Fabric, Match, PortId},
     output::fabric::{
         End,
         repair::{PortChanged, write_verification},
@@ -53,7 +53,9 @@ pub(in crate::cli) struct VerifyArgs {
 impl NodeArgs {
     /// The named port, or the only one of the named adapter.
     fn one_port(&self, fabric: &Fabric) -> Result<PortId> {
-        let (node, number) = self.find(fabric)?.context("name a port, as in leaf3/17")?;
+        let Match { node, port: number } = self
+            .find_one(fabric)?
+            .context("name a port, as in leaf3/17")?;
         match (number, &fabric.nodes[node].ports[..]) {
             (Some(number), _) => Ok(PortId { node, number }),
             (None, [only]) => Ok(PortId {

@@ -6,7 +6,7 @@ use super::{answer, fabric_of};
 use crate::{
     cli::{Console, Exit, FAILED, flags::Shared},
     engine::Plan,
-    model::{Cluster, Fabric, Path, PortId, Selector},
+    model::{Cluster, Fabric, PortId, RoundTrip, Selector},
     output::fabric::trace::Trace,
     probe::{CounterDepth, Routes, Wants},
     types::Lid,
@@ -14,7 +14,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
-    /// The source: a LID, GUID or name
+    /// The source: a LID, GUID, name, host or HOST:ADAPTER
     #[arg(value_name = "A")]
     source: Selector,
     /// The destination
@@ -22,40 +22,78 @@ pub(in crate::cli) struct Args {
     destination: Selector,
 }
 
+/// A port, and the one of its LIDs that is meant.
+#[derive(Clone, Copy)]
+struct Address {
+    port: PortId,
+    lid: Lid,
+}
+
+fn addresses(fabric: &Fabric, selector: &Selector) -> Result<Vec<Address>> {
+    let mut addresses = Vec::new();
+    for found in fabric.find_all(selector, None).map_err(Error::msg)? {
+        let (port, base) = fabric.endpoint(found).map_err(Error::msg)?;
+        // Under LMC, each of a port's LIDs has a route of its own.
+        let lid = selector.lid().unwrap_or(base);
+        addresses.push(Address { port, lid });
+    }
+    Ok(addresses)
+}
+
 impl Args {
-    fn ends(&self, fabric: &Fabric) -> Result<[(PortId, Lid); 2]> {
-        let end = |selector: &Selector| {
-            let (port, base) = fabric
-                .find(selector, None)
-                .and_then(|found| fabric.endpoint(found))
-                .map_err(Error::msg)?;
-            // Under LMC, each of a port's LIDs has a route of its own.
-            anyhow::Ok((port, selector.lid().unwrap_or(base)))
+    /// Every adapter of two hosts is in a pair: with its namesake, or else with the one at its place.
+    fn pairs(&self, fabric: &Fabric) -> Result<Vec<[Address; 2]>> {
+        let sources = addresses(fabric, &self.source)?;
+        let destinations = addresses(fabric, &self.destination)?;
+        let name = |address: &Address| fabric.nodes[address.port.node].adapter_name();
+        let partner = |place: usize, own: &Address, others: &[Address]| {
+            let namesake = others.iter().find(|other| name(other) == name(own));
+            *namesake.unwrap_or(&others[place % others.len()])
         };
-        Ok([end(&self.source)?, end(&self.destination)?])
+        let mut pairs = Vec::new();
+        for (place, source) in sources.iter().enumerate() {
+            pairs.push([*source, partner(place, source, &destinations)]);
+        }
+        for (place, destination) in destinations.iter().enumerate() {
+            if !pairs
+                .iter()
+                .any(|[_, known]| known.port == destination.port)
+            {
+                pairs.push([partner(place, destination, &sources), *destination]);
+            }
+        }
+        Ok(pairs)
     }
 
-    fn paths(&self, fabric: &Fabric) -> Result<[Path; 2]> {
-        let [(source, source_lid), (destination, destination_lid)] = self.ends(fabric)?;
-        Ok([
-            fabric.trace(source, destination, destination_lid),
-            fabric.trace(destination, source, source_lid),
-        ])
+    fn round_trips(&self, fabric: &Fabric) -> Result<Vec<RoundTrip>> {
+        let follow = |[from, to]: [Address; 2]| RoundTrip {
+            from: from.port,
+            to: to.port,
+            there: fabric.trace(from.port, to.port, to.lid),
+            back: fabric.trace(to.port, from.port, from.lid),
+        };
+        Ok(self.pairs(fabric)?.into_iter().map(follow).collect())
     }
 }
 
 pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result<Exit> {
     let routes = |fabric: &Fabric| {
         Ok(Wants {
-            routes: Routes::To(args.ends(fabric)?.map(|(_, lid)| lid).into()),
+            routes: Routes::To(
+                args.pairs(fabric)?
+                    .concat()
+                    .iter()
+                    .map(|end| end.lid)
+                    .collect(),
+            ),
             ..Wants::default()
         })
     };
     let counters = |fabric: &Fabric| {
         let nodes = args
-            .paths(fabric)?
+            .round_trips(fabric)?
             .into_iter()
-            .flat_map(|path| path.hops)
+            .flat_map(|trip| [trip.there.hops, trip.back.hops].concat())
             .flat_map(|(from, to)| [from.node, to.node]);
         Ok(Wants {
             counters: CounterDepth::All,
@@ -79,12 +117,17 @@ fn trace(args: &Args, cluster: &Cluster, console: &mut Console) -> Result<Exit> 
         fabric.coverage.routes,
         "a topology file holds no forwarding tables; use a capture, or the live fabric"
     );
-    let paths = args.paths(fabric)?;
-    let trace = Trace::new(fabric, &paths);
+    let trips = args.round_trips(fabric)?;
+    let trace = Trace::new(fabric, &trips);
     let exit = answer(cluster, console, &trace, |out| trace.write(out))?;
-    Ok(if paths.iter().any(|path| path.broken.is_some()) {
-        FAILED
-    } else {
-        exit
-    })
+    Ok(
+        if trips
+            .iter()
+            .any(|trip| trip.there.broken.is_some() || trip.back.broken.is_some())
+        {
+            FAILED
+        } else {
+            exit
+        },
+    )
 }

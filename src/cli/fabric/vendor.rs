@@ -8,11 +8,12 @@ use crate::{
     cli::{Console, Exit, console, flags::Shared},
     engine::{Device, Plan, VendorQueries, VendorWrites, WriteConsent},
     mad::vendor::Record,
+    model::{Fabric, Match},
     output::fabric::{
         Unanswered, WithGaps, unanswered,
         vendor::{VendorAnswer, inventory},
     },
-    probe::Wants,
+    probe::{CounterDepth, Wants},
     types::{Reason, words},
 };
 
@@ -121,14 +122,22 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
         );
     }
     let selector = args.node.selector();
-    let is_inventory =
-        selector.is_none() && args.general && !args.xmit_wait && !args.counter_groups;
+    let is_general = args.general && !args.xmit_wait && !args.counter_groups;
+    let is_inventory = selector.is_none() && is_general;
+    let is_of_host = |named: &[Match]| named.len() > 1 && is_general && !args.write;
+    let firmware_of_host = |fabric: &Fabric| {
+        Ok(Wants {
+            firmware: is_of_host(&args.node.find(fabric)?),
+            ..args.node.counters(fabric, CounterDepth::None)?
+        })
+    };
     let mut observer = shared.observer(Plan {
         fabric: Some(Wants {
             firmware: is_inventory,
             ..Wants::default()
         }),
         node: selector.clone(),
+        refinements: vec![&firmware_of_host],
         ..Plan::default()
     })?;
     let (mut answer, mut silent) = (VendorAnswer::default(), Vec::new());
@@ -149,8 +158,9 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
     if target.0.is_none() {
         let cluster = observer.next()?;
         let fabric = fabric_of(&cluster)?;
-        if is_inventory {
-            let nodes = inventory(fabric);
+        let named = args.node.find(fabric)?;
+        if is_inventory || is_of_host(&named) {
+            let nodes = inventory(fabric, &named);
             let mute = nodes
                 .iter()
                 .filter(|node| node.general.is_none())
@@ -176,10 +186,13 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
         }
         let found = args
             .node
-            .find(fabric)?
-            .or(fabric.local.map(|local| (local.node, Some(local.number))))
+            .find_one(fabric)?
+            .or(fabric.local.map(|local| Match {
+                node: local.node,
+                port: Some(local.number),
+            }))
             .context("name a node")?;
-        let node = &fabric.nodes[found.0];
+        let node = &fabric.nodes[found.node];
         (who.guid, who.name) = (node.guid, node.name.clone());
         if !observer.is_live()
             && args.general
@@ -192,7 +205,10 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
             })?);
             return finish(console, &answer, silent, &[]);
         }
-        target = (Some(fabric.endpoint(found).map_err(Error::msg)?.1), found.1);
+        target = (
+            Some(fabric.endpoint(found).map_err(Error::msg)?.1),
+            found.port,
+        );
     }
     let mut device = Device {
         probe: observer.fabric_probe()?,

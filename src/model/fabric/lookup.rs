@@ -5,9 +5,9 @@ use std::str::FromStr;
 use itertools::Itertools;
 
 use super::{Fabric, Node, PortId};
-use crate::types::{Guid, Lid, hostlist::is_same_host, parse_number, words};
+use crate::types::{Guid, Lid, parse_number, words};
 
-/// A LID, a node's or port's GUID, or a name, each perhaps with `/PORT` after it.
+/// A LID, a node's or port's GUID, a name or `host:adapter`, each perhaps with `/PORT` after it.
 #[derive(Clone, Debug)]
 pub(crate) struct Selector {
     pub text: String,
@@ -44,14 +44,19 @@ impl Selector {
 }
 
 /// A node, and one of its ports if the selector meant one.
-pub(crate) type Match = (usize, Option<u8>);
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Match {
+    pub node: usize,
+    pub port: Option<u8>,
+}
 
 impl PortId {
     /// With no match to be within, every port is.
-    pub fn is_within(self, found: Option<Match>) -> bool {
-        found.is_none_or(|(node, port)| {
-            node == self.node && port.is_none_or(|port| port == self.number)
-        })
+    pub fn is_within(self, matches: &[Match]) -> bool {
+        let has_it = |found: &Match| {
+            found.node == self.node && found.port.is_none_or(|port| port == self.number)
+        };
+        matches.is_empty() || matches.iter().any(has_it)
     }
 }
 
@@ -69,7 +74,10 @@ impl Fabric {
             Some(
                 nodes
                     .into_iter()
-                    .map(|(node, _)| (node, Some(port)))
+                    .map(|found| Match {
+                        port: Some(port),
+                        ..found
+                    })
                     .collect_vec(),
             )
         };
@@ -103,7 +111,7 @@ impl Fabric {
         self.nodes
             .iter()
             .positions(fits)
-            .map(|node| (node, None))
+            .map(|node| Match { node, port: None })
             .collect()
     }
 
@@ -126,10 +134,13 @@ impl Fabric {
                 }
             });
             ports
-                .map(|(id, _)| (id.node, (id.number != 0).then_some(id.number)))
+                .map(|(id, _)| Match {
+                    node: id.node,
+                    port: (id.number != 0).then_some(id.number),
+                })
                 .collect_vec()
         };
-        let ways: [&dyn Fn() -> Vec<Match>; 4] = [
+        let ways: [&dyn Fn() -> Vec<Match>; 5] = [
             &|| self.nodes_where(|node| lid.is_none() && guid.is_some() && node.guid == guid),
             &by_address,
             &|| {
@@ -139,11 +150,12 @@ impl Fabric {
                         || node.description.trim().eq_ignore_ascii_case(text)
                 })
             },
-            &|| {
-                self.nodes_where(|node| {
-                    node.host_name()
-                        .is_some_and(|host| is_same_host(host, text))
-                })
+            &|| self.nodes_where(|node| node.is_of_host(text)),
+            &|| match text.split_once(':') {
+                Some((host, adapter)) => self.nodes_where(|node| {
+                    node.is_of_host(host) && node.adapter_name().eq_ignore_ascii_case(adapter)
+                }),
+                None => Vec::new(),
             },
         ];
         ways.iter()
@@ -152,45 +164,72 @@ impl Fabric {
             .unwrap_or_default()
     }
 
-    /// The one node that fits, and the port if one is named by the selector or by `port`.
-    pub fn find(&self, selector: &Selector, port: Option<u8>) -> Result<Match, String> {
+    /// The one node that fits, or all the adapters of one host, in the order of their names. Each
+    /// has the port that the selector or `port` names.
+    pub fn find_all(&self, selector: &Selector, port: Option<u8>) -> Result<Vec<Match>, String> {
         let text = &selector.text;
-        match self.matches(selector)[..] {
-            [] => Err(format!(
+        let mut matches = self.matches(selector);
+        matches.sort_by(|a, b| natord::compare(&self.nodes[a.node].name, &self.nodes[b.node].name));
+        if matches.is_empty() {
+            return Err(format!(
                 "no node in the fabric has the LID, GUID or name {text}"
-            )),
-            [(node, named)] => match port.or(named) {
-                Some(port) if self.nodes[node].port(port).is_none() => Err(format!(
+            ));
+        }
+        if matches.len() > 1 && !self.is_one_host(&matches, selector) {
+            let describe = |found: &Match| {
+                let node = &self.nodes[found.node];
+                let guid = node.guid.map_or_else(|| "no GUID".into(), String::from);
+                format!("{} ({guid})", node.name)
+            };
+            let names = words::some_of(matches.iter().map(describe));
+            return Err(format!("{text} is ambiguous; it matches {names}"));
+        }
+        for found in &mut matches {
+            found.port = port.or(found.port);
+            let node = &self.nodes[found.node];
+            if let Some(port) = found.port
+                && node.port(port).is_none()
+            {
+                return Err(format!(
                     "{} has no port {port} in this fabric",
-                    self.nodes[node].label()
-                )),
-                port => Ok((node, port)),
-            },
-            ref several => {
-                let describe = |(node, _): &Match| {
-                    format!(
-                        "{} ({})",
-                        self.nodes[*node].name,
-                        self.nodes[*node]
-                            .guid
-                            .map_or_else(|| "no GUID".into(), String::from)
-                    )
-                };
-                Err(format!(
-                    "{text} is ambiguous; it matches {}",
-                    words::some_of(
-                        several
-                            .iter()
-                            .map(describe)
-                            .sorted_by(|a, b| natord::compare(a, b))
-                    )
-                ))
+                    node.label()
+                ));
             }
         }
+        Ok(matches)
+    }
+
+    /// Whether the selector is the whole name of a host, and no two hosts have that name.
+    fn is_one_host(&self, matches: &[Match], selector: &Selector) -> bool {
+        let name = selector.text.split('/').next().unwrap_or_default();
+        let nodes = || matches.iter().map(|found| &self.nodes[found.node]);
+        nodes().all(|node| node.is_of_host(name) && !node.shares_name)
+            && nodes().map(Node::host_name).all_equal()
+    }
+
+    /// The same where it must be one node.
+    pub fn find(&self, selector: &Selector, port: Option<u8>) -> Result<Match, String> {
+        let matches = self.find_all(selector, port)?;
+        if let [only] = matches[..] {
+            return Ok(only);
+        }
+        let choices = matches.iter().map(|found| {
+            let node = &self.nodes[found.node];
+            format!(
+                "{}:{}",
+                node.host_name().unwrap_or_default(),
+                node.adapter_name()
+            )
+        });
+        Err(format!(
+            "name one adapter of {}: {}",
+            selector.text,
+            words::some_of(choices)
+        ))
     }
 
     /// The port that has the match's LID: a switch's port 0, or the named or first port of another node.
-    pub fn endpoint(&self, (node, port): Match) -> Result<(PortId, Lid), String> {
+    pub fn endpoint(&self, Match { node, port }: Match) -> Result<(PortId, Lid), String> {
         let is_wanted =
             |number: u8| self.nodes[node].is_switch() || port.is_none_or(|port| port == number);
         let addressed = self

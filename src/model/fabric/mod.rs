@@ -21,7 +21,7 @@ pub(crate) use self::{
     counters::{FabricCounter, PortCounters},
     gaps::UnansweredQuery,
     lookup::{Match, Selector},
-    routes::{HopCounts, Path},
+    routes::{HopCounts, RoundTrip},
 };
 use crate::{
     catalog::Concept,
@@ -137,7 +137,9 @@ pub(crate) struct FabricPort {
     pub phy: Option<Box<Phy>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(serde::Serialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum Manager {
     Master,
     Standby,
@@ -186,17 +188,6 @@ impl Node {
                 &self.description
             },
         )
-    }
-
-    /// Hosts describe their adapters as `host adapter`. Factory descriptions name a product instead.
-    pub fn host_name(&self) -> Option<&str> {
-        let is_factory = ["Mellanox", "ConnectX", "localhost", "QLogic"]
-            .iter()
-            .any(|word| self.name.contains(word));
-        self.name
-            .split_whitespace()
-            .next()
-            .filter(|_| self.kind == NodeKind::Adapter && !is_factory)
     }
 }
 
@@ -343,7 +334,7 @@ impl Fabric {
         id.number != 0 && self.link_at(id).is_none_or(|link| self.is_cable(link))
     }
 
-    pub fn down_ports(&self, around: Option<Match>) -> impl Iterator<Item = PortId> {
+    pub fn down_ports(&self, around: &[Match]) -> impl Iterator<Item = PortId> {
         let is_down = move |(id, port): &(PortId, &FabricPort)| {
             id.number != 0 && id.is_within(around) && port.is_known_down()
         };

@@ -5,7 +5,10 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use super::{Fabric, Node, PortId};
-use crate::input::NameMap;
+use crate::{
+    input::NameMap,
+    types::{NodeKind, hostlist::is_same_host},
+};
 
 /// The host name in a managed switch's description, `MF0;leaf3:MQM9700/U1`.
 fn switch_host_name(name: &str) -> Option<&str> {
@@ -16,6 +19,28 @@ fn switch_host_name(name: &str) -> Option<&str> {
 }
 
 impl Node {
+    /// Hosts describe their adapters as `host adapter`. Factory descriptions name a product instead.
+    pub fn host_name(&self) -> Option<&str> {
+        let is_factory = ["Mellanox", "ConnectX", "localhost", "QLogic"]
+            .iter()
+            .any(|word| self.name.contains(word));
+        self.name
+            .split_whitespace()
+            .next()
+            .filter(|_| self.kind == NodeKind::Adapter && !is_factory)
+    }
+
+    pub fn is_of_host(&self, name: &str) -> bool {
+        self.host_name()
+            .is_some_and(|host| is_same_host(host, name))
+    }
+
+    /// What follows the host's name, such as `mlx5_0` or `HCA-1`. It may be empty.
+    pub fn adapter_name(&self) -> &str {
+        let after_host = self.name.split_once(char::is_whitespace);
+        after_host.map_or("", |(_, adapter)| adapter.trim())
+    }
+
     /// What people call it. JSON and metrics have the whole name.
     pub fn shown_name(&self) -> &str {
         self.short_name.as_deref().unwrap_or(&self.name)

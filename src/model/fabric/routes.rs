@@ -18,6 +18,14 @@ pub(crate) struct Path {
     pub broken: Option<String>,
 }
 
+/// A path and the way back.
+pub(crate) struct RoundTrip {
+    pub from: PortId,
+    pub to: PortId,
+    pub there: Path,
+    pub back: Path,
+}
+
 /// The number of links from one switch to each other.
 pub(crate) struct HopCounts {
     origin: usize,

@@ -67,7 +67,7 @@ impl<'a> DownPort<'a> {
 
 impl<'a> DownList<'a> {
     /// With `around`, only that node's ports.
-    pub fn new(fabric: &'a Fabric, around: Option<Match>) -> Self {
+    pub fn new(fabric: &'a Fabric, around: &[Match]) -> Self {
         let mut down: Vec<DownPort> = fabric
             .down_ports(around)
             .map(|id| DownPort::new(fabric, id))

@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use super::End;
 use crate::{
-    model::{Fabric, Link},
-    output::text::{Table, cell},
+    model::{Fabric, Link, Manager, Match},
+    output::text::{Table, cell, paragraph},
     types::{Guid, Lid, NodeKind, PortState, Rate, Speed, Width, words},
 };
 
@@ -36,6 +36,10 @@ struct NodeRow<'a> {
     links: usize,
     /// The ports that have a LID: a switch's port 0, or an adapter's own.
     addresses: Vec<Address>,
+    /// Null where it runs none, or where the source does not tell.
+    subnet_manager: Option<Manager>,
+    #[serde(skip)]
+    shown_name: &'a str,
     #[serde(skip)]
     index: usize,
 }
@@ -79,7 +83,7 @@ impl<'a> TopologyList<'a> {
     }
 
     /// With `around`, only that node's links.
-    pub fn new(fabric: &'a Fabric, around: Option<(usize, Option<u8>)>) -> Self {
+    pub fn new(fabric: &'a Fabric, around: &[Match]) -> Self {
         let list = Self::of_nodes(fabric);
         let mut ranks = vec![usize::MAX; fabric.nodes.len()];
         list.nodes
@@ -91,7 +95,7 @@ impl<'a> TopologyList<'a> {
             let mut ends = link.0;
             ends.sort_by_key(|end| {
                 (
-                    around.is_some_and(|(node, _)| node != end.node),
+                    !around.iter().any(|found| found.node == end.node),
                     ranks[end.node],
                     end.number,
                 )
@@ -156,7 +160,7 @@ impl<'a> TopologyList<'a> {
                 cell(node.guid),
                 cell(Some(lids).filter(|lids| !lids.is_empty())),
                 format!("{}{ports}", node.links),
-                node.name.into(),
+                node.shown_name.into(),
             ]
         };
         Table::new(
@@ -164,7 +168,26 @@ impl<'a> TopologyList<'a> {
             self.nodes.iter().map(row),
         )
         .write(out)?;
-        self.write_totals(out)
+        self.write_totals(out)?;
+        self.write_managers(out)
+    }
+
+    fn write_managers(&self, out: &mut dyn Write) -> io::Result<()> {
+        for (state, lead) in [
+            (Manager::Master, "Master subnet manager: "),
+            (Manager::Standby, "On standby: "),
+            (Manager::Unknown, "Subnet manager of unknown state: "),
+        ] {
+            let nodes = self
+                .nodes
+                .iter()
+                .filter(|node| node.subnet_manager == Some(state));
+            let names = nodes.map(|node| node.shown_name).join(", ");
+            if !names.is_empty() {
+                paragraph(out, lead, &names)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn write_links(&self, out: &mut dyn Write, fabric: &Fabric) -> io::Result<()> {
@@ -207,6 +230,8 @@ impl<'a> NodeRow<'a> {
             name: &node.name,
             description: &node.description,
             aggregation_node: node.is_aggregation_node(),
+            subnet_manager: node.ports.iter().filter_map(|port| port.manager).min(),
+            shown_name: node.shown_name(),
             index,
             system_guid: node.system_guid,
             vendor_id: node.vendor_id,

@@ -14,7 +14,7 @@ use super::{
     counters::{ByName, CounterEntry, in_brief, is_error},
 };
 use crate::{
-    model::{Fabric, Link, Path, PortId},
+    model::{Fabric, Link, PortId, RoundTrip},
     output::text::{Table, cell, notes, paragraph},
     types::{Speed, Width},
 };
@@ -24,12 +24,23 @@ const CAVEAT: &str =
 
 #[derive(Serialize, JsonSchema)]
 pub struct Trace<'a> {
+    /// The first pair.
+    #[serde(flatten)]
+    first: Pair<'a>,
+    /// Between hosts with several adapters, the rest of them.
+    other_pairs: Vec<Pair<'a>>,
+    note: &'static str,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Pair<'a> {
+    from: End<'a>,
+    to: End<'a>,
     hops: Vec<Hop<'a>>,
     return_hops: Vec<Hop<'a>>,
     /// Why `hops` stops short.
     broken: Option<&'a str>,
     return_broken: Option<&'a str>,
-    note: &'static str,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -45,7 +56,35 @@ struct Hop<'a> {
 }
 
 impl<'a> Trace<'a> {
-    pub fn new(fabric: &'a Fabric, [there, back]: &'a [Path; 2]) -> Self {
+    /// There is at least one trip.
+    pub fn new(fabric: &'a Fabric, trips: &'a [RoundTrip]) -> Self {
+        Self {
+            first: Pair::new(fabric, &trips[0]),
+            other_pairs: trips[1..]
+                .iter()
+                .map(|trip| Pair::new(fabric, trip))
+                .collect(),
+            note: CAVEAT,
+        }
+    }
+
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        if !self.other_pairs.is_empty() {
+            self.first.write_heading(out)?;
+        }
+        self.first.write(out)?;
+        for pair in &self.other_pairs {
+            writeln!(out)?;
+            pair.write_heading(out)?;
+            pair.write(out)?;
+        }
+        notes(out, &[CAVEAT.into()])
+    }
+}
+
+impl<'a> Pair<'a> {
+    fn new(fabric: &'a Fabric, trip: &'a RoundTrip) -> Self {
+        let RoundTrip { there, back, .. } = trip;
         let hop = |&(from, to): &(PortId, PortId)| {
             let (width, speed) = fabric
                 .rate(Link::between(from, to))
@@ -63,15 +102,20 @@ impl<'a> Trace<'a> {
             }
         };
         Self {
+            from: End::new(fabric, trip.from),
+            to: End::new(fabric, trip.to),
             hops: there.hops.iter().map(hop).collect(),
             return_hops: back.hops.iter().map(hop).collect(),
             broken: there.broken.as_deref(),
             return_broken: back.broken.as_deref(),
-            note: CAVEAT,
         }
     }
 
-    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+    fn write_heading(&self, out: &mut dyn Write) -> io::Result<()> {
+        paragraph(out, "== ", &format!("{} to {}", self.from, self.to))
+    }
+
+    fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         for (title, hops, broken) in [
             ("There:", &self.hops, self.broken),
             ("\nBack:", &self.return_hops, self.return_broken),
@@ -103,6 +147,6 @@ impl<'a> Trace<'a> {
             Table::new(["FROM", "TO", "RATE", "ERRORS"], hops.iter().map(row)).write(out)?;
             broken.map_or(Ok(()), |why| paragraph(out, "broken: ", why))?;
         }
-        notes(out, &[CAVEAT.into()])
+        Ok(())
     }
 }

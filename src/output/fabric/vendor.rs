@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::{
     mad::vendor::{GeneralInfo, Record},
-    model::Fabric,
+    model::{Fabric, Match},
     output::text::{Table, cell, clean},
     types::{Guid, NodeKind},
 };
@@ -41,13 +41,16 @@ pub struct CounterGroup {
 pub struct Inventoried {
     pub guid: Option<Guid>,
     pub name: String,
+    #[serde(skip)]
+    shown_name: String,
     kind: NodeKind,
     pub general: Option<GeneralInfo>,
 }
 
-pub fn inventory(fabric: &Fabric) -> Vec<Inventoried> {
+/// Of the named nodes, or of all if none is named.
+pub fn inventory(fabric: &Fabric, named: &[Match]) -> Vec<Inventoried> {
     let nodes = fabric
-        .sorted_nodes()
+        .sorted_nodes_where(|node| named.is_empty() || named.iter().any(|found| found.node == node))
         .into_iter()
         .map(|node| &fabric.nodes[node])
         .filter(|node| !node.is_aggregation_node());
@@ -55,6 +58,7 @@ pub fn inventory(fabric: &Fabric) -> Vec<Inventoried> {
         .map(|node| Inventoried {
             guid: node.guid,
             name: node.name.clone(),
+            shown_name: node.shown_name().to_owned(),
             kind: node.kind,
             general: node.firmware.as_deref().cloned(),
         })
@@ -122,7 +126,7 @@ impl VendorAnswer {
                 of_info(|info| format!("{:#06x}", info.device_id)),
                 of_info(|info| info.psid.clone()),
                 of_info(|info| info.firmware.clone()),
-                node.name.clone(),
+                node.shown_name.clone(),
             ]
         });
         Table::new(["GUID", "DEVICE", "PSID", "FIRMWARE", "NAME"], nodes).write(out)
