@@ -67,8 +67,8 @@ impl<'a> Loaded<'a> {
 
     fn topology(&self) -> Option<Fabric> {
         match &self.content {
-            Content::Topology(topology) => {
-                Some(Fabric::of_topology(topology, &self.reading.entry.path))
+            Content::Listing(topology) => {
+                Some(Fabric::of_listing(topology, &self.reading.entry.path))
             }
             Content::Capture(_) => None,
         }

@@ -324,8 +324,8 @@ fn landmarks(entry: &Entry) -> &[Landmarks] {
     }
     entry.landmarks.get_or_init(|| match entry.load() {
         Ok(Content::Capture(capture)) => capture.summary().landmarks,
-        Ok(Content::Topology(topology)) => {
-            let fabric = Fabric::of_topology(&topology, &entry.path);
+        Ok(Content::Listing(topology)) => {
+            let fabric = Fabric::of_listing(&topology, &entry.path);
             let has_switches = fabric.nodes.iter().any(|node| node.is_switch());
             let guids = if has_switches {
                 fabric

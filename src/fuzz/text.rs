@@ -10,7 +10,7 @@ use super::{assert_inert, demo, exercise};
 use crate::{
     catalog::messages,
     diagnose::{Question, Story, diagnose, why},
-    input::{ErrorThresholds, JobLog, Keys, NameMap, Settings, Topology, load_hosts_file},
+    input::{ErrorThresholds, JobLog, Keys, Listing, NameMap, Settings, load_hosts_file},
     model::{Cluster, Fabric},
     output::{self, fabric::ibnetdiscover},
     probe::garbled_sweep,
@@ -23,10 +23,10 @@ static DEMO: LazyLock<Cluster> = LazyLock::new(|| Cluster::of_capture(&demo(), N
 pub fn topology(text: &[u8]) {
     let path = Path::new("net");
     let mut fabrics = text.rsplitn(2, |byte| *byte == 0x0c).map(|text| {
-        Topology::read(text, path)
+        Listing::read(text, path)
             .ok()
             .flatten()
-            .map(|topology| Fabric::of_topology(&topology, path))
+            .map(|topology| Fabric::of_listing(&topology, path))
     });
     exercise(&Cluster::of_fabric(
         fabrics.next().flatten(),

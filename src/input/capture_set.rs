@@ -11,7 +11,7 @@ use flate2::read::{GzDecoder, MultiGzDecoder};
 use jiff::Timestamp;
 use rayon::prelude::*;
 
-use super::{Topology, text::GZIP_MAGIC};
+use super::{Listing, text::GZIP_MAGIC};
 use crate::capture::{Capture, FileError, Landmarks, Part, Summary, read_whole};
 use crate::types::words;
 
@@ -24,7 +24,7 @@ const OTHER_FILES: [&str; 9] = [
 #[derive(Clone)]
 pub(crate) enum Content {
     Capture(Arc<Capture>),
-    Topology(Arc<Topology>),
+    Listing(Arc<Listing>),
 }
 
 impl Content {
@@ -66,9 +66,9 @@ impl Entry {
             {
                 return Ok(Self::of(path, Capture::from_bytes(&bytes, path)?.into()));
             }
-            Topology::read(MultiGzDecoder::new(&bytes[..]), path)?
+            Listing::read(MultiGzDecoder::new(&bytes[..]), path)?
         } else {
-            Topology::read(&bytes[..], path)?
+            Listing::read(&bytes[..], path)?
         };
         let topology = topology.ok_or_else(|| {
             FileError::new(path, "is neither a capture nor the output of ibnetdiscover")
@@ -85,7 +85,7 @@ impl Entry {
             path: path.to_owned(),
             summary,
             landmarks: OnceLock::new(),
-            loaded: Some(Content::Topology(Arc::new(topology))),
+            loaded: Some(Content::Listing(Arc::new(topology))),
         })
     }
 
@@ -103,7 +103,7 @@ impl Entry {
 
     /// A topology file does not say when it was made.
     pub fn is_dated(&self) -> bool {
-        !matches!(self.loaded, Some(Content::Topology(_)))
+        !matches!(self.loaded, Some(Content::Listing(_)))
     }
 }
 

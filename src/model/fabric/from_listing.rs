@@ -6,12 +6,12 @@ use itertools::Itertools;
 
 use super::{Fabric, FabricPort, Link, Node, PortId};
 use crate::{
-    input::{NameMap, Topology},
+    input::{Listing, NameMap},
     types::words,
 };
 
 impl Fabric {
-    pub fn of_topology(topology: &Topology, path: &Path) -> Self {
+    pub fn of_listing(topology: &Listing, path: &Path) -> Self {
         let mut ports: Vec<BTreeMap<u8, FabricPort>> =
             topology.nodes.iter().map(|_| BTreeMap::new()).collect();
         let mut sightings = Vec::new();
@@ -96,7 +96,7 @@ impl Fabric {
         fabric
     }
 
-    fn flaws_of(&self, topology: &Topology, one_ended: usize) -> Vec<String> {
+    fn flaws_of(&self, topology: &Listing, one_ended: usize) -> Vec<String> {
         let recordless = self.nodes.iter().filter(|node| !node.has_record).count();
         let contested = self
             .links

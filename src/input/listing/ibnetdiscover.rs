@@ -1,64 +1,14 @@
 //! The output of ibnetdiscover, of any age, with or without `--ports`, and ibsim's net files.
 
-use std::{collections::HashMap, io::Read, path::Path, sync::LazyLock};
+use std::{collections::HashMap, sync::LazyLock};
 
 use regex::{Captures, Regex};
 
-use super::text::{self, pattern};
+use super::{ListedNode, ListedPort, Listing, RecordHead};
 use crate::{
-    capture::FileError,
+    input::text::pattern,
     types::{Guid, Lid, NodeKind, Rate, Width, parse_number},
 };
-
-const LIMIT_MIB: u64 = 256;
-const MAX_NODES: usize = 1 << 16;
-/// A full subnet has about a million.
-const MAX_LINES: usize = 1 << 22;
-/// The longest real line has about 400, but other text may stand around a topology.
-const MAX_LINE_BYTES: usize = 1 << 16;
-
-#[derive(Debug, Default)]
-pub(crate) struct Topology {
-    pub nodes: Vec<ListedNode>,
-    /// One for each port line, so a link comes once from each end.
-    pub ports: Vec<ListedPort>,
-    pub unreadable_lines: Vec<usize>,
-    /// The text ends in the head of a record.
-    pub stops_short: bool,
-}
-
-#[derive(Debug)]
-pub(crate) struct ListedNode {
-    /// ibsim's files have only names.
-    pub guid: Option<Guid>,
-    pub kind: NodeKind,
-    pub description: String,
-    pub port_count: Option<u8>,
-    /// False for a node that is only mentioned as a peer.
-    pub has_record: bool,
-    pub head: RecordHead,
-    pub has_enhanced_port0: bool,
-}
-
-/// The `name=value` lines before a record.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct RecordHead {
-    pub vendor_id: Option<u32>,
-    pub device_id: Option<u16>,
-    pub system_guid: Option<Guid>,
-    port_guid: Option<Guid>,
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct ListedPort {
-    pub node: usize,
-    pub number: u8,
-    pub guid: Option<Guid>,
-    pub lid: Option<Lid>,
-    pub lmc: u8,
-    pub peer: Option<(usize, u8)>,
-    pub rate: Option<Rate>,
-}
 
 pattern!(
     HEAD = r"^(vendid|devid|sysimgguid|switchguid|caguid|rtguid) ?= ?(0x[0-9a-f]+)(?: ?\(([0-9a-f]+)\))?"
@@ -74,36 +24,9 @@ pattern!(
     LOOKS_OURS = r#"^(\[[0-9]+\] ?([("]|\[ext|$)|\[[0-9]*$|(switch|ca|hca|rt) [0-9]+( "|$)|(sw|ca|rt) [0-9]+ [0-9]+( 0|$))"#
 );
 
-impl Topology {
-    /// `None` if the text holds no node at all.
-    pub fn read(bytes: impl Read, path: &Path) -> Result<Option<Self>, FileError> {
-        let mut reader = Reader::default();
-        let text = text::read_all(bytes, path, LIMIT_MIB)?;
-        let refuse = |cause| Err(FileError::new(path, cause));
-        for (line, number) in text
-            .split('\n')
-            .flat_map(|line| line.trim_end().split('\r'))
-            .zip(1..)
-        {
-            if line.len() > MAX_LINE_BYTES {
-                return refuse(format!(
-                    "line {number} is longer than the limit of {MAX_LINE_BYTES} bytes"
-                ));
-            } else if number > MAX_LINES {
-                return refuse(format!("has more than the limit of {MAX_LINES} lines"));
-            } else if !line.is_empty() && reader.read_line(line).is_none() {
-                reader.topology.unreadable_lines.push(number);
-            } else if reader.topology.nodes.len() > MAX_NODES {
-                return refuse(format!("has more than the limit of {MAX_NODES} nodes"));
-            }
-        }
-        Ok((!reader.topology.nodes.is_empty()).then_some(reader.topology))
-    }
-}
-
 #[derive(Default)]
-struct Reader {
-    topology: Topology,
+pub(super) struct Reader {
+    pub listing: Listing,
     by_id: HashMap<String, usize>,
     head: RecordHead,
     current: Option<usize>,
@@ -111,7 +34,7 @@ struct Reader {
 
 impl Reader {
     /// `None` for a line that looks like part of a topology and cannot be read. Other text is passed over.
-    fn read_line(&mut self, line: &str) -> Option<()> {
+    pub fn read_line(&mut self, line: &str) -> Option<()> {
         // Mail quoting, word processors and terminals each leave their marks.
         let line = line
             .trim_start_matches(|letter: char| letter == '>' || letter.is_whitespace())
@@ -139,7 +62,7 @@ impl Reader {
 
     fn read_head(&mut self, head: &Captures) -> Option<()> {
         self.current = None;
-        self.topology.stops_short = true;
+        self.listing.stops_short = true;
         let value = parse_number(&head[2])?;
         match head[1].to_lowercase().as_str() {
             "vendid" => self.head.vendor_id = value.try_into().ok(),
@@ -158,7 +81,7 @@ impl Reader {
             .and_then(|(letter, digits)| Some((kind_named(letter)?, digits.parse::<Guid>().ok()?)));
         let key = by_guid.map_or_else(|| id.to_owned(), |(_, guid)| guid.to_string());
         *self.by_id.entry(key).or_insert_with(|| {
-            self.topology.nodes.push(ListedNode {
+            self.listing.nodes.push(ListedNode {
                 guid: by_guid.map(|(_, guid)| guid),
                 kind: by_guid.map_or(NodeKind::Adapter, |(kind, _)| kind),
                 description: match (by_guid, description) {
@@ -170,7 +93,7 @@ impl Reader {
                 head: RecordHead::default(),
                 has_enhanced_port0: false,
             });
-            self.topology.nodes.len() - 1
+            self.listing.nodes.len() - 1
         })
     }
 
@@ -179,7 +102,7 @@ impl Reader {
         let port_count = record[2].parse().ok()?;
         let head = std::mem::take(&mut self.head);
         let index = self.node(&record[3], comment.name);
-        let node = &mut self.topology.nodes[index];
+        let node = &mut self.listing.nodes[index];
         node.kind = kind;
         node.port_count = Some(port_count);
         node.has_record = true;
@@ -190,7 +113,7 @@ impl Reader {
         }
         if kind == NodeKind::Switch {
             let (lid, lmc) = lid_and_lmc(comment.after);
-            self.topology.ports.push(ListedPort {
+            self.listing.ports.push(ListedPort {
                 node: index,
                 guid: head.port_guid,
                 lid,
@@ -199,7 +122,7 @@ impl Reader {
             });
         }
         self.current = Some(index);
-        self.topology.stops_short = false;
+        self.listing.stops_short = false;
         Some(())
     }
 
@@ -211,7 +134,7 @@ impl Reader {
         let (lid, lmc) = lid_and_lmc(comment.before);
         let rate = comment.after.split_whitespace().find_map(rate_named);
         let guid = port.get(2).and_then(|guid| guid.as_str().parse().ok());
-        self.topology.ports.push(ListedPort {
+        self.listing.ports.push(ListedPort {
             node,
             number,
             guid,
@@ -246,9 +169,9 @@ impl Reader {
         };
         let number = report[3].parse().ok()?;
         let lid = parse_number(&report[2]).and_then(Lid::unicast);
-        let listed = &mut self.topology.nodes[node];
+        let listed = &mut self.listing.nodes[node];
         if listed.kind == NodeKind::Switch && !listed.has_record {
-            self.topology.ports.push(ListedPort {
+            self.listing.ports.push(ListedPort {
                 node,
                 lid,
                 ..ListedPort::default()
@@ -256,7 +179,7 @@ impl Reader {
         }
         listed.has_record = true;
         let rate = peer.and(rate_named(&report[5].replace(' ', "")));
-        self.topology.ports.push(ListedPort {
+        self.listing.ports.push(ListedPort {
             node,
             number,
             guid: listed.guid,
