@@ -18,3 +18,8 @@ pub const KERNEL_LOG: &str = "dev/kmsg";
 pub const MODULE_MEMORY: &str = "memory";
 pub const FEC: &str = "fec";
 pub const LINK_STATE: &str = "link_state";
+/// For a host that is known from other tools' output: their names, and the error that one ended with.
+pub const LISTED_BY: &str = "listed_by";
+pub const LISTING_FAILURE: &str = "listing_failure";
+/// The folder of the numbers that ibv_devinfo printed, under an adapter or a port.
+pub const LISTED_ATTRIBUTES: &str = "listed_attributes";

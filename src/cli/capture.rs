@@ -80,7 +80,7 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
             Arc::unwrap_or_clone(
                 observer
                     .latest
-                    .context("--from names several captures; copy their files instead")?,
+                    .context("--from must name one capture here; copy other files instead")?,
             )
         }
     };

@@ -14,7 +14,8 @@ use wildmatch::WildMatch;
 use super::{console, fabric::FabricFlags};
 use crate::{
     engine::{CablePlan, Inputs, Monitor, Observer, Plan, Schedule, Since, USUAL_CABLE_INTERVAL},
-    input::Settings,
+    input::{Settings, is_sosreport},
+    probe::Sources,
     types::hostlist,
 };
 
@@ -30,7 +31,7 @@ pub(super) struct Shared {
     /// Read DIR/sys and DIR/proc: a host's mounts in a container, or an unpacked sosreport
     #[arg(long, global = true, value_name = "DIR", conflicts_with = "from")]
     pub root: Option<PathBuf>,
-    /// Replay a capture, a folder of captures, an ibnetdiscover file or `demo`, and touch no device
+    /// Replay a capture, other tools' output, a folder of either, a sosreport or `demo`, and touch no device
     #[arg(long, global = true, value_name = "PATH")]
     pub from: Vec<PathBuf>,
     /// Measure growth from this earlier capture or folder, or over a span such as 12h
@@ -100,9 +101,17 @@ impl Shared {
     }
 
     pub fn observer<'a>(&self, plan: Plan<'a>) -> Result<Observer<'a>> {
+        let (mut root, mut from) = (self.root.clone(), self.from.clone());
+        from.extend(root.take_if(|root| {
+            is_sosreport(root)
+                && !root.join("sys/class/infiniband").exists()
+                && plan
+                    .host
+                    .is_some_and(|sources| sources.contains(Sources::PORTS))
+        }));
         let hosts = hostlist::expand(self.hosts.as_deref().unwrap_or_default());
         let asks_in_band = plan.fabric.is_some() || plan.cables.interval.is_some();
-        let sweeps = asks_in_band && self.from.is_empty();
+        let sweeps = asks_in_band && from.is_empty();
         let mut settings_gap = None;
         let mut settings = match self
             .settings_file()
@@ -120,8 +129,8 @@ impl Shared {
         };
         settings.ignore.extend(self.exclude.iter().cloned());
         let inputs = Inputs {
-            root: self.root.clone(),
-            from: self.from.clone(),
+            root,
+            from,
             since: self.since.as_deref().map(since),
             settings_gap,
             settings,

@@ -113,6 +113,9 @@ impl Report {
 
     /// Something about the inputs that limits the answer, and may well be meant.
     pub fn note(&mut self, reason: String) {
+        if self.notes.last().is_some_and(|last| last.reason == reason) {
+            return;
+        }
         self.notes.push(NotChecked {
             rule: "input".into(),
             reason,

@@ -65,11 +65,9 @@ impl<'a> Loaded<'a> {
         (0..count).filter_map(move |index| self.sample(part, index))
     }
 
-    fn topology(&self) -> Option<Fabric> {
+    fn listed(&self) -> Option<Fabric> {
         match &self.content {
-            Content::Listing(topology) => {
-                Some(Fabric::of_listing(topology, &self.reading.entry.path))
-            }
+            Content::Listings(listings) => Some(Fabric::of_listings(listings)),
             Content::Capture(_) => None,
         }
     }
@@ -79,11 +77,11 @@ impl Interval<'_> {
     pub fn decode(&self) -> Result<Cluster, FileError> {
         let now = Loaded::new(self.now)?;
         let earlier = self.earlier.map(Loaded::new).transpose()?;
-        let listed_before = earlier.as_ref().and_then(Loaded::topology);
+        let listed_before = earlier.as_ref().and_then(Loaded::listed);
         let since = earlier.as_ref().and_then(Loaded::last);
         let Some(last) = now.last() else {
             let before = listed_before.or_else(|| since.and_then(Fabric::decode));
-            return Ok(Cluster::of_fabric(now.topology(), before, None));
+            return Ok(Cluster::of_fabric(now.listed(), before, None));
         };
         let snapshot = self
             .step

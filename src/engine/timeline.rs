@@ -9,9 +9,9 @@ use rayon::prelude::*;
 use crate::{
     capture::{Landmarks, Part},
     input::{Content, Entry},
-    model::{Fabric, Host, Snapshot},
+    model::{Host, Snapshot},
     types::{
-        Guid,
+        Guid, NodeKind,
         hostlist::{is_same_host, short},
     },
 };
@@ -112,6 +112,11 @@ impl<'a> Source<'a> {
             .iter()
             .rfind(|reading| reading.roles.is_current)
             .copied()
+    }
+
+    /// A capture knows adapters by their PCI addresses, and the output of ibstat does not.
+    pub fn can_compare(&self, one: Reading, other: Reading) -> bool {
+        self.part != Part::Host || one.entry.is_dated() == other.entry.is_dated()
     }
 
     /// What messages call it.
@@ -324,19 +329,13 @@ fn landmarks(entry: &Entry) -> &[Landmarks] {
     }
     entry.landmarks.get_or_init(|| match entry.load() {
         Ok(Content::Capture(capture)) => capture.summary().landmarks,
-        Ok(Content::Listing(topology)) => {
-            let fabric = Fabric::of_listing(&topology, &entry.path);
-            let has_switches = fabric.nodes.iter().any(|node| node.is_switch());
-            let guids = if has_switches {
-                fabric
-                    .nodes
-                    .iter()
-                    .filter(|node| node.is_switch())
-                    .filter_map(|node| node.guid)
-                    .collect()
-            } else {
-                fabric.ports().filter_map(|(_, port)| port.guid).collect()
-            };
+        Ok(Content::Listings(listings)) => {
+            let nodes = listings[0].nodes.iter();
+            let switches = nodes.filter(|node| node.kind == NodeKind::Switch);
+            let mut guids = switches.filter_map(|node| node.guid).collect_vec();
+            if guids.is_empty() {
+                guids.extend(listings[0].ports.iter().filter_map(|port| port.guid));
+            }
             vec![Landmarks(guids)]
         }
         Err(_) => vec![Landmarks::default()],

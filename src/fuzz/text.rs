@@ -10,7 +10,9 @@ use super::{assert_inert, demo, exercise};
 use crate::{
     catalog::messages,
     diagnose::{Question, Story, diagnose, why},
-    input::{ErrorThresholds, JobLog, Keys, Listing, NameMap, Settings, load_hosts_file},
+    input::{
+        CaptureSet, Content, ErrorThresholds, JobLog, Keys, NameMap, Settings, load_hosts_file,
+    },
     model::{Cluster, Fabric},
     output::{self, fabric::ibnetdiscover},
     probe::garbled_sweep,
@@ -19,15 +21,26 @@ use crate::{
 
 static DEMO: LazyLock<Cluster> = LazyLock::new(|| Cluster::of_capture(&demo(), None));
 
-/// A form feed parts an earlier file from a later one.
+fn opened(text: &[u8]) -> Vec<Content> {
+    let entries = CaptureSet::of_bytes(text, Path::new("net"))
+        .unwrap_or_default()
+        .entries;
+    entries
+        .iter()
+        .filter_map(|entry| entry.load().ok())
+        .collect()
+}
+
+fn listed_fabric(text: &[u8]) -> Option<Fabric> {
+    opened(text).into_iter().find_map(|content| match content {
+        Content::Listings(listings) => Some(Fabric::of_listings(&listings)),
+        Content::Capture(_) => None,
+    })
+}
+
+/// Other tools' output of a fabric. A form feed parts an earlier file from a later one.
 pub fn topology(text: &[u8]) {
-    let path = Path::new("net");
-    let mut fabrics = text.rsplitn(2, |byte| *byte == 0x0c).map(|text| {
-        Listing::read(text, path)
-            .ok()
-            .flatten()
-            .map(|topology| Fabric::of_listing(&topology, path))
-    });
+    let mut fabrics = text.rsplitn(2, |byte| *byte == 0x0c).map(listed_fabric);
     exercise(&Cluster::of_fabric(
         fabrics.next().flatten(),
         fabrics.next().flatten(),

@@ -35,6 +35,17 @@ pub(crate) fn read_file(path: &Path, limit_mib: u64) -> Result<String, FileError
     read_all(open(path)?, path, limit_mib)
 }
 
+/// The lines of a tool's output, without the marks of mail quoting and terminals at their ends.
+pub(super) fn pasted_lines(text: &str) -> impl Iterator<Item = &str> {
+    let lines = text
+        .split('\n')
+        .flat_map(|line| line.trim_end().split('\r'));
+    lines.map(|line| {
+        line.trim_start_matches(|letter: char| letter == '>' || letter.is_whitespace())
+            .trim_end()
+    })
+}
+
 /// The start of a line for a message, with the spaces that only look like spaces spelled out.
 pub(super) fn excerpt(line: &str) -> String {
     let shown = |letter: char| {

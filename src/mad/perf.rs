@@ -340,6 +340,11 @@ impl Field {
         self.wide.is_some_and(|wide| wide.reset >= 16)
     }
 
+    /// Its size where the agent has no 64-bit form of it.
+    pub fn narrow_bits(&self) -> Option<u8> {
+        self.narrow.map(|slot| slot.bits)
+    }
+
     /// FEC counters are cleared only all together.
     pub fn can_be_reset_alone(&self) -> bool {
         self.narrow

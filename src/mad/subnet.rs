@@ -4,6 +4,8 @@ use super::Payload;
 use crate::types::{Guid, Lid, NodeKind, PhysicalState, PortState, Rate, Speed, Width};
 
 pub const LIDS_PER_BLOCK: u16 = 64;
+/// In a forwarding table, in the place of an exit port.
+pub const NO_ROUTE: u8 = 255;
 /// In PortInfo's modifier: the asker understands extended speeds.
 pub const EXTENDED_SPEEDS_UNDERSTOOD: u32 = 1 << 31;
 

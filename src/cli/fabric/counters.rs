@@ -90,7 +90,8 @@ impl Args {
         let fabric = fabric_of(cluster)?;
         ensure!(
             fabric.coverage.counters,
-            "a topology file holds no counters; use a capture, or the live fabric"
+            "{}; add the output of ibqueryerrors with another --from",
+            fabric.not_shown("counters")
         );
         let is_named = self.node.covers(fabric)?;
         Ok(PortList::new(fabric, |id, counters| {
@@ -113,7 +114,7 @@ pub(super) fn run(
         let mut list = args.list(cluster, |_| true)?;
         ensure!(
             !needs_rates || cluster.window().is_some(),
-            "load and waiting take two readings; give an earlier capture with --since"
+            "load and waiting take two readings; give two captures, the earlier with --since"
         );
         if let Some(key) = sort {
             list.sort(*key, top.unwrap_or(usize::MAX));

@@ -93,7 +93,8 @@ pub(super) fn links(args: &LinkArgs, shared: &Shared, console: &mut Console) -> 
         let fabric = fabric_of(cluster)?;
         ensure!(
             fabric.coverage.states,
-            "a topology file does not say which ports are down"
+            "{}; add the whole output of iblinkinfo with another --from",
+            fabric.not_shown("every port that is down")
         );
         let list = DownList::new(fabric, &node.find(fabric)?);
         answer(cluster, console, &list, |out| list.write(out))

@@ -115,7 +115,8 @@ fn trace(args: &Args, cluster: &Cluster, console: &mut Console) -> Result<Exit> 
     let fabric = fabric_of(cluster)?;
     ensure!(
         fabric.coverage.routes,
-        "a topology file holds no forwarding tables; use a capture, or the live fabric"
+        "{}; add the output of dump_fts or a .fdbs file with another --from",
+        fabric.not_shown("forwarding tables")
     );
     let trips = args.round_trips(fabric)?;
     let trace = Trace::new(fabric, &trips);

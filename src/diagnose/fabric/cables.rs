@@ -79,13 +79,14 @@ pub(super) fn check(
     report.extend(restarted_switches(view, &mut on_links));
     report.extend(on_links.into_iter().map(|on_link| on_link.observation));
     report.extend(rates::capped(view));
+    report.extend(rates::could_be_faster(view));
     report.extend(old_errors(view));
 
     check_coverage(view, changes, report);
     if !fabric.coverage.modes {
         report.skip(
             Rule::LinkDegraded,
-            "a topology file does not say what each port could do",
+            fabric.not_shown("which rates each port has enabled"),
             "",
         );
     }
@@ -273,7 +274,12 @@ fn old_errors(view: &FabricView) -> Option<Observation> {
         clear it with `rdmascope fabric reset`.";
     let mut subjects = Vec::new();
     let mut evidence = Vec::new();
-    for id in view.cables().flat_map(|Link(ends)| ends) {
+    let mut ports = view.cables().flat_map(|Link(ends)| ends).collect_vec();
+    // The output of ibqueryerrors alone has counters, and no links.
+    if view.fabric.links.is_empty() {
+        ports.extend(view.fabric.ports().map(|(id, _)| id));
+    }
+    for id in ports {
         let totals = old_totals(view.fabric, id);
         if !totals.is_empty() {
             subjects.push(view.subject(id));

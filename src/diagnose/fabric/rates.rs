@@ -147,3 +147,29 @@ pub(super) fn capped(view: &FabricView) -> Option<Observation> {
         .action("Nothing, if the cap is meant.");
     Some(observation)
 }
+
+/// iblinkinfo says what both ends support, but not whether a cap or the cable holds a link below that.
+pub(super) fn could_be_faster(view: &FabricView) -> Option<Observation> {
+    let fabric = view.fabric;
+    let mut subjects = Vec::new();
+    let mut evidence = Vec::new();
+    for link in view.cables() {
+        if let Some((rate, better)) = fabric.rate(link).zip(fabric.port(link.0[0]).could_do) {
+            subjects.extend(fabric.ends(link).map(|end| view.subject(end)));
+            let contrast = contrast(rate, "both ends support", better);
+            evidence.push(format!("{} {contrast}", fabric.link_label(link)));
+        }
+    }
+    if evidence.is_empty() {
+        return None;
+    }
+    let summary = format!(
+        "iblinkinfo says that {} could be faster",
+        words::count(evidence.len(), "link")
+    );
+    let observation = Observation::new(Rule::LinkDegraded, Info, subjects, summary)
+        .scope(Scope::Fabric)
+        .evidence(evidence)
+        .action("A cap, an older cable or a fault can be the cause. `rdmascope fabric check` names the links that are slower than their neighbours.");
+    Some(observation)
+}

@@ -19,14 +19,22 @@ use crate::{
 pub(super) fn check(view: &FabricView, report: &mut Report) {
     let duplicates = duplicate_guids(view, report);
     duplicate_lids(view, &duplicates, report);
-    if !view.fabric.coverage.states {
+    if !view.fabric.coverage.managers {
+        let reason = view.fabric.not_shown("it");
         for rule in [
             Rule::SubnetManager,
-            Rule::PortInit,
             Rule::DuplicateGuid,
             Rule::FirmwareMismatch,
         ] {
-            report.skip(rule, "a topology file does not show it", "");
+            report.skip(rule, &reason, "");
+        }
+        let waiting = waiting_links(view);
+        if view.fabric.ports().all(|(_, port)| port.state.is_none()) {
+            report.skip(Rule::PortInit, reason, "");
+        } else if waiting.len() > 1 && waiting.len() == view.cables().count() {
+            report.add(no_master(view, Vec::new(), waiting.len()));
+        } else {
+            report_waiting(view, waiting, &duplicates, report);
         }
         return;
     }
@@ -43,16 +51,7 @@ fn managers_and_init(view: &FabricView, duplicates: &[usize], report: &mut Repor
         ports.map(|(id, _)| id.node).collect_vec()
     };
     let masters = nodes_with(Manager::Master);
-    let is_waiting = |end: &PortId| {
-        matches!(
-            fabric.port(*end).state,
-            Some(PortState::Init | PortState::Armed)
-        )
-    };
-    let waiting = view
-        .cables()
-        .filter(|Link(ends)| ends.iter().any(is_waiting))
-        .collect_vec();
+    let waiting = waiting_links(view);
     let has_blind_spots = fabric.unanswered.iter().any(|query| {
         matches!(
             query.attribute,
@@ -78,6 +77,28 @@ fn managers_and_init(view: &FabricView, duplicates: &[usize], report: &mut Repor
             .action("Stop all but one, and give them the same SM_Key so that they can agree.");
         report.add(observation);
     }
+    report_waiting(view, waiting, duplicates, report);
+}
+
+/// The links that no subnet manager has set up.
+fn waiting_links(view: &FabricView) -> Vec<Link> {
+    let is_waiting = |end: &PortId| {
+        matches!(
+            view.fabric.port(*end).state,
+            Some(PortState::Init | PortState::Armed)
+        )
+    };
+    view.cables()
+        .filter(|Link(ends)| ends.iter().any(is_waiting))
+        .collect()
+}
+
+fn report_waiting(
+    view: &FabricView,
+    waiting: Vec<Link>,
+    duplicates: &[usize],
+    report: &mut Report,
+) {
     for link in waiting {
         // A manager will not set up a node whose GUID is taken.
         if link.0.iter().any(|end| duplicates.contains(&end.node)) {

@@ -48,6 +48,13 @@ pub(super) fn check(
     ports::check(&view, history, report);
     rate::check(&view, history, report);
     traffic::check(&view, history, report);
+    if let Some(tools) = &host.listed_by {
+        addressing::check(&view, history, report);
+        report.note(format!(
+            "the output of {tools} shows no time, no growth of errors, and nothing of PCIe, the kernel log or processes"
+        ));
+        return history.observe(host);
+    }
     pcie::check(&view, report);
     pcie_errors::check(&view, report);
     kernel_log::check(&view, report);

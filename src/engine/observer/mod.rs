@@ -254,7 +254,7 @@ impl<'a> Observer<'a> {
             self.set_live(capture);
         }
         self.latest = match &self.from.entries[..] {
-            [only] => only.load()?.capture().cloned(),
+            [only] if only.is_dated() => only.load()?.capture().cloned(),
             _ => None,
         };
         let mut cluster = self.current();

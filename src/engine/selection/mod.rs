@@ -270,7 +270,7 @@ impl<'a> Selection<'a> {
         }
         let now = source.current()?;
         let baselines = usable()
-            .filter(|reading| reading.roles.is_baseline)
+            .filter(|reading| reading.roles.is_baseline && source.can_compare(*reading, now))
             .collect_vec();
         let is_earlier = |reading: &&Reading| {
             let is_undated = !reading.entry.is_dated() || !now.entry.is_dated();

@@ -22,6 +22,16 @@ const STALE: Duration = Duration::from_secs(3600);
 impl Selection<'_> {
     /// `--since` was given, and has nothing for this source.
     pub(super) fn why_no_baseline(&self, source: &Source, now: Reading) -> Option<String> {
+        let baseline = source
+            .readings
+            .iter()
+            .rfind(|reading| reading.roles.is_baseline);
+        if let Some(baseline) = baseline.filter(|old| !source.can_compare(**old, now)) {
+            return Some(format!(
+                "{}: a host's own readings cannot be compared with another tool's output",
+                baseline.entry.path.display()
+            ));
+        }
         let newer = source
             .readings
             .iter()

@@ -1,15 +1,20 @@
 //! The output of ibnetdiscover, of any age, with or without `--ports`, and ibsim's net files.
 
-use std::{collections::HashMap, sync::LazyLock};
+use std::{path::Path, sync::LazyLock};
 
 use regex::{Captures, Regex};
 
-use super::{ListedNode, ListedPort, Listing, RecordHead};
+use super::{
+    ListedPort, Listing, RecordHead, Tool,
+    builder::{Builder, NodeKey},
+};
 use crate::{
+    capture::FileError,
     input::text::pattern,
     types::{Guid, Lid, NodeKind, Rate, Width, parse_number},
 };
 
+pattern!(SIGN = r#"(switch|ca|rt)\s*[0-9]+\s*"|(sw|ca|rt)\s+[0-9]+\s+[0-9]+\s+0x"#);
 pattern!(
     HEAD = r"^(vendid|devid|sysimgguid|switchguid|caguid|rtguid) ?= ?(0x[0-9a-f]+)(?: ?\(([0-9a-f]+)\))?"
 );
@@ -24,31 +29,34 @@ pattern!(
     LOOKS_OURS = r#"^(\[[0-9]+\] ?([("]|\[ext|$)|\[[0-9]*$|(switch|ca|hca|rt) [0-9]+( "|$)|(sw|ca|rt) [0-9]+ [0-9]+( 0|$))"#
 );
 
+pub(super) fn read(text: &str, path: &Path) -> Result<Option<Listing>, FileError> {
+    if !SIGN.is_match(text) {
+        return Ok(None);
+    }
+    let mut builder = Builder::new(Tool::Ibnetdiscover, path);
+    let mut reader = Reader::default();
+    builder.read_lines(text, |builder, line| reader.read_line(builder, line))?;
+    Ok(Some(builder.listing))
+}
+
 #[derive(Default)]
-pub(super) struct Reader {
-    pub listing: Listing,
-    by_id: HashMap<String, usize>,
+struct Reader {
     head: RecordHead,
     current: Option<usize>,
 }
 
 impl Reader {
-    /// `None` for a line that looks like part of a topology and cannot be read. Other text is passed over.
-    pub fn read_line(&mut self, line: &str) -> Option<()> {
-        // Mail quoting, word processors and terminals each leave their marks.
-        let line = line
-            .trim_start_matches(|letter: char| letter == '>' || letter.is_whitespace())
-            .replace(['\u{201c}', '\u{201d}'], "\"");
+    fn read_line(&mut self, builder: &mut Builder, line: &str) -> Option<()> {
         let spaced = line.split_whitespace().collect::<Vec<_>>().join(" ");
         if let Some(port) = PORT.captures(&spaced) {
-            self.read_port(&port, Comment::of(&line))
+            self.read_port(builder, &port, Comment::of(line))
         } else if let Some(head) = HEAD.captures(&spaced) {
-            self.read_head(&head)
+            self.read_head(builder, &head)
         } else if let Some(record) = RECORD.captures(&spaced) {
             self.current = None;
-            self.read_record(&record, Comment::of(&line))
+            self.read_record(builder, &record, Comment::of(line))
         } else if let Some(report) = REPORT.captures(&spaced) {
-            self.read_report(&report, &line)
+            self.read_report(builder, &report, line)
         } else if LOOKS_OURS.is_match(&spaced) {
             // The ports of a record that cannot be read must not go to the one before it.
             if !spaced.starts_with('[') {
@@ -60,9 +68,9 @@ impl Reader {
         }
     }
 
-    fn read_head(&mut self, head: &Captures) -> Option<()> {
+    fn read_head(&mut self, builder: &mut Builder, head: &Captures) -> Option<()> {
         self.current = None;
-        self.listing.stops_short = true;
+        builder.listing.stops_short = true;
         let value = parse_number(&head[2])?;
         match head[1].to_lowercase().as_str() {
             "vendid" => self.head.vendor_id = value.try_into().ok(),
@@ -73,36 +81,17 @@ impl Reader {
         Some(())
     }
 
-    /// An id is `S-`, `H-` or `R-` and a GUID, or in ibsim's files any name.
-    fn node(&mut self, id: &str, description: Option<&str>) -> usize {
-        let by_guid = id
-            .split_once('-')
-            .filter(|(_, digits)| digits.len() == 16)
-            .and_then(|(letter, digits)| Some((kind_named(letter)?, digits.parse::<Guid>().ok()?)));
-        let key = by_guid.map_or_else(|| id.to_owned(), |(_, guid)| guid.to_string());
-        *self.by_id.entry(key).or_insert_with(|| {
-            self.listing.nodes.push(ListedNode {
-                guid: by_guid.map(|(_, guid)| guid),
-                kind: by_guid.map_or(NodeKind::Adapter, |(kind, _)| kind),
-                description: match (by_guid, description) {
-                    (Some(_), Some(description)) => description.to_owned(),
-                    _ => id.to_owned(),
-                },
-                port_count: None,
-                has_record: false,
-                head: RecordHead::default(),
-                has_enhanced_port0: false,
-            });
-            self.listing.nodes.len() - 1
-        })
-    }
-
-    fn read_record(&mut self, record: &Captures, comment: Comment) -> Option<()> {
+    fn read_record(
+        &mut self,
+        builder: &mut Builder,
+        record: &Captures,
+        comment: Comment,
+    ) -> Option<()> {
         let kind = kind_named(&record[1])?;
         let port_count = record[2].parse().ok()?;
         let head = std::mem::take(&mut self.head);
-        let index = self.node(&record[3], comment.name);
-        let node = &mut self.listing.nodes[index];
+        let index = node_with_id(builder, &record[3], comment.name);
+        let node = &mut builder.listing.nodes[index];
         node.kind = kind;
         node.port_count = Some(port_count);
         node.has_record = true;
@@ -113,7 +102,7 @@ impl Reader {
         }
         if kind == NodeKind::Switch {
             let (lid, lmc) = lid_and_lmc(comment.after);
-            self.listing.ports.push(ListedPort {
+            builder.listing.ports.push(ListedPort {
                 node: index,
                 guid: head.port_guid,
                 lid,
@@ -122,19 +111,24 @@ impl Reader {
             });
         }
         self.current = Some(index);
-        self.listing.stops_short = false;
+        builder.listing.stops_short = false;
         Some(())
     }
 
-    fn read_port(&mut self, port: &Captures, comment: Comment) -> Option<()> {
+    fn read_port(
+        &mut self,
+        builder: &mut Builder,
+        port: &Captures,
+        comment: Comment,
+    ) -> Option<()> {
         let node = self.current?;
         let number = port[1].parse().ok()?;
         let peer_port = port[4].parse().ok()?;
-        let peer = Some((self.node(&port[3], comment.name), peer_port));
+        let peer = Some((node_with_id(builder, &port[3], comment.name), peer_port));
         let (lid, lmc) = lid_and_lmc(comment.before);
         let rate = comment.after.split_whitespace().find_map(rate_named);
         let guid = port.get(2).and_then(|guid| guid.as_str().parse().ok());
-        self.listing.ports.push(ListedPort {
+        builder.listing.ports.push(ListedPort {
             node,
             number,
             guid,
@@ -142,12 +136,13 @@ impl Reader {
             lmc,
             peer,
             rate,
+            ..ListedPort::default()
         });
         Some(())
     }
 
     /// A line of `--ports`. It knows an adapter by its port's GUID alone.
-    fn read_report(&mut self, report: &Captures, line: &str) -> Option<()> {
+    fn read_report(&mut self, builder: &mut Builder, report: &Captures, line: &str) -> Option<()> {
         let names = line.split_once('\'')?.1.rsplit_once('\'')?.0;
         let (name, peer_name) = if report.get(6).is_some() {
             names
@@ -157,7 +152,11 @@ impl Reader {
             (names, "")
         };
         let mut node_of = |kind: &str, guid: &str, name| {
-            Some(self.node(&format!("{kind}-{:016x}", parse_number(guid)?), Some(name)))
+            Some(node_with_id(
+                builder,
+                &format!("{kind}-{:016x}", parse_number(guid)?),
+                Some(name),
+            ))
         };
         let node = node_of(&report[1], &report[4], name)?;
         let peer = match report.get(6) {
@@ -169,9 +168,9 @@ impl Reader {
         };
         let number = report[3].parse().ok()?;
         let lid = parse_number(&report[2]).and_then(Lid::unicast);
-        let listed = &mut self.listing.nodes[node];
+        let listed = &mut builder.listing.nodes[node];
         if listed.kind == NodeKind::Switch && !listed.has_record {
-            self.listing.ports.push(ListedPort {
+            builder.listing.ports.push(ListedPort {
                 node,
                 lid,
                 ..ListedPort::default()
@@ -179,14 +178,14 @@ impl Reader {
         }
         listed.has_record = true;
         let rate = peer.and(rate_named(&report[5].replace(' ', "")));
-        self.listing.ports.push(ListedPort {
+        builder.listing.ports.push(ListedPort {
             node,
             number,
             guid: listed.guid,
             lid,
-            lmc: 0,
             peer,
             rate,
+            ..ListedPort::default()
         });
         Some(())
     }
@@ -224,6 +223,18 @@ impl<'a> Comment<'a> {
             },
         }
     }
+}
+
+/// An id is `S-`, `H-` or `R-` and a GUID, or in ibsim's files any name.
+fn node_with_id(builder: &mut Builder, id: &str, description: Option<&str>) -> usize {
+    if let Some((letter, digits)) = id.split_once('-')
+        && digits.len() == 16
+        && let Some(kind) = kind_named(letter)
+        && let Ok(guid) = digits.parse()
+    {
+        return builder.node(NodeKey::Guid(guid), kind, description.unwrap_or(id));
+    }
+    builder.node(NodeKey::Name(id.to_owned()), NodeKind::Adapter, id)
 }
 
 fn kind_named(word: &str) -> Option<NodeKind> {

@@ -1,36 +1,84 @@
-//! What other tools have listed of a fabric.
+//! What other tools have listed of a fabric. Each tool's layout has a reader of its own.
 
+mod builder;
+mod forwarding;
+mod grouping;
+mod iblinkinfo;
 mod ibnetdiscover;
+mod ibqueryerrors;
+mod link_list;
+mod net_dump;
 
-use std::{io::Read, path::Path};
-
-use self::ibnetdiscover::Reader;
-use super::text;
-use crate::{
-    capture::FileError,
-    types::{Guid, Lid, NodeKind, Rate},
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    path::{Path, PathBuf},
 };
 
-const LIMIT_MIB: u64 = 256;
-const MAX_NODES: usize = 1 << 16;
-/// A full subnet has about a million.
-const MAX_LINES: usize = 1 << 22;
-/// The longest real line has about 400, but other text may stand around a topology.
-const MAX_LINE_BYTES: usize = 1 << 16;
+pub(super) use self::grouping::by_fabric;
+use crate::{
+    capture::FileError,
+    mad::subnet::LIDS_PER_BLOCK,
+    types::{Count, Guid, Lid, NodeKind, PhysicalState, PortState, Rate, words},
+};
 
-#[derive(Debug, Default)]
+/// What wrote a listing. Of several, the first in this order gives the cabling.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    strum::Display
+)]
+pub(crate) enum Tool {
+    #[strum(serialize = "ibnetdiscover")]
+    Ibnetdiscover,
+    #[strum(serialize = "a .lst file")]
+    LinkList,
+    #[strum(serialize = "a .net_dump file")]
+    NetDump,
+    #[strum(serialize = "iblinkinfo")]
+    Iblinkinfo,
+    #[strum(serialize = "ibqueryerrors")]
+    Ibqueryerrors,
+    #[strum(serialize = "a dump of routes")]
+    Forwarding,
+}
+
+impl Tool {
+    pub fn lists_links(self) -> bool {
+        self <= Self::Iblinkinfo
+    }
+
+    pub fn lists_down_ports(self) -> bool {
+        matches!(self, Self::NetDump | Self::Iblinkinfo)
+    }
+}
+
+#[derive(Debug)]
 pub(crate) struct Listing {
+    pub path: PathBuf,
+    pub tool: Tool,
     pub nodes: Vec<ListedNode>,
-    /// One for each port line, so a link comes once from each end.
+    /// One for each port line, so a link comes once from each end. A switch's port 0 comes before its others.
     pub ports: Vec<ListedPort>,
     pub unreadable_lines: Vec<usize>,
     /// The text ends in the head of a record.
     pub stops_short: bool,
+    /// What else the reader found wrong.
+    pub other_flaws: Vec<String>,
+    /// ibqueryerrors lists only the ports that have errors, and ends with this.
+    pub summary: Option<ErrorSummary>,
+    /// Whose LIDs the forwarding tables are for, by port GUID.
+    pub lid_owners: HashMap<Lid, Guid>,
 }
 
 #[derive(Debug)]
 pub(crate) struct ListedNode {
-    /// ibsim's files have only names.
+    /// ibsim's files have only names. Where a tool gives no node's GUID, it is that of a port.
     pub guid: Option<Guid>,
     pub kind: NodeKind,
     pub description: String,
@@ -39,9 +87,14 @@ pub(crate) struct ListedNode {
     pub has_record: bool,
     pub head: RecordHead,
     pub has_enhanced_port0: bool,
+    /// The exit port for each LID, by block.
+    pub forwarding: BTreeMap<u16, [u8; LIDS_PER_BLOCK as usize]>,
 }
 
-/// The `name=value` lines before a record.
+/// In a forwarding table, the exit for a LID that the file says nothing of.
+pub(crate) const NOT_LISTED: u8 = 254;
+
+/// The `name=value` lines before a record of ibnetdiscover.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct RecordHead {
     pub vendor_id: Option<u32>,
@@ -59,31 +112,80 @@ pub(crate) struct ListedPort {
     pub lmc: u8,
     pub peer: Option<(usize, u8)>,
     pub rate: Option<Rate>,
+    /// The better rate that both ends support, by iblinkinfo's "Could be".
+    pub could_do: Option<Rate>,
+    pub state: Option<PortState>,
+    pub physical_state: Option<PhysicalState>,
+    pub runs_master: bool,
+    pub counters: Vec<ListedCounter>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ListedCounter {
+    /// An index into `FIELDS`.
+    pub field: usize,
+    pub count: Count,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct ErrorSummary {
+    pub nodes_checked: usize,
+    pub failed_queries: usize,
+    /// The counters that had a threshold or were suppressed, and so may be above zero unseen.
+    pub hidden_fields: Vec<usize>,
 }
 
 impl Listing {
-    /// `None` if the text holds no node at all.
-    pub fn read(bytes: impl Read, path: &Path) -> Result<Option<Self>, FileError> {
-        let mut reader = Reader::default();
-        let text = text::read_all(bytes, path, LIMIT_MIB)?;
-        let refuse = |cause| Err(FileError::new(path, cause));
-        for (line, number) in text
-            .split('\n')
-            .flat_map(|line| line.trim_end().split('\r'))
-            .zip(1..)
-        {
-            if line.len() > MAX_LINE_BYTES {
-                return refuse(format!(
-                    "line {number} is longer than the limit of {MAX_LINE_BYTES} bytes"
-                ));
-            } else if number > MAX_LINES {
-                return refuse(format!("has more than the limit of {MAX_LINES} lines"));
-            } else if !line.is_empty() && reader.read_line(line).is_none() {
-                reader.listing.unreadable_lines.push(number);
-            } else if reader.listing.nodes.len() > MAX_NODES {
-                return refuse(format!("has more than the limit of {MAX_NODES} nodes"));
-            }
+    /// Each tool's part of a text, which may be a whole terminal's.
+    pub fn all_in(text: &str, path: &Path) -> Result<Vec<Self>, FileError> {
+        let mut listings = Vec::new();
+        for read in [
+            ibnetdiscover::read,
+            link_list::read,
+            net_dump::read,
+            iblinkinfo::read,
+            ibqueryerrors::read,
+            forwarding::read,
+        ] {
+            let listing = read(text, path)?;
+            listings.extend(listing.filter(|it| !it.nodes.is_empty() || it.summary.is_some()));
         }
-        Ok((!reader.listing.nodes.is_empty()).then_some(reader.listing))
+        Ok(listings)
+    }
+
+    /// What makes it incomplete, each as the rest of a sentence about its file.
+    pub fn flaws(&self) -> Vec<String> {
+        let mut flaws = self.other_flaws.clone();
+        if !self.unreadable_lines.is_empty() {
+            flaws.push(format!(
+                "line {} cannot be read",
+                words::some_of(&self.unreadable_lines)
+            ));
+        }
+        let mut sightings = HashSet::new();
+        for port in &self.ports {
+            sightings.extend(port.peer.map(|peer| ((port.node, port.number), peer)));
+        }
+        let one_ended = sightings
+            .iter()
+            .filter(|(own, peer)| !sightings.contains(&(*peer, *own)))
+            .count();
+        if one_ended > 0 || self.stops_short {
+            let links = words::count(one_ended, "link");
+            let peers = words::count(
+                self.nodes.iter().filter(|node| !node.has_record).count(),
+                "peer",
+            );
+            flaws.push(format!(
+                "is incomplete, as if cut off: {links} listed from one end only, and {peers} without a record"
+            ));
+        }
+        flaws
+    }
+
+    /// Those of its nodes and of their ports.
+    pub fn guids(&self) -> impl Iterator<Item = Guid> {
+        let of_nodes = self.nodes.iter().filter_map(|node| node.guid);
+        of_nodes.chain(self.ports.iter().filter_map(|port| port.guid))
     }
 }

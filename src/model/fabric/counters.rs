@@ -9,6 +9,7 @@ use super::counts::Counts;
 use crate::{
     capture::{NodeSample, PortSample},
     catalog::{Concept, CounterSpec, port_counters},
+    input::ListedCounter,
     mad::{
         Attribute, Class,
         perf::{ERROR_FIELDS, FIELDS},
@@ -82,6 +83,11 @@ impl FabricCounter {
     }
 }
 
+fn count_in(listed: &[ListedCounter], field: usize) -> Option<Count> {
+    let counter = listed.iter().find(|counter| counter.field == field)?;
+    Some(counter.count)
+}
+
 impl PortCounters {
     pub(super) fn decode(node: &NodeSample, port: u8) -> Self {
         let has_counters = |sample: &&PortSample| {
@@ -106,6 +112,16 @@ impl PortCounters {
             now: Counts::new(|field| FIELDS[field].read(capabilities, answer, reed_solomon)),
             ..Self::default()
         }
+    }
+
+    /// Takes the counters that another tool has printed.
+    pub(super) fn set_listed(&mut self, listed: &[ListedCounter]) {
+        self.now = Counts::new(|field| count_in(listed, field).or(self.now.get(field)));
+    }
+
+    /// The same for those that it does not have yet.
+    pub(super) fn add_listed(&mut self, listed: &[ListedCounter]) {
+        self.now = Counts::new(|field| self.now.get(field).or(count_in(listed, field)));
     }
 
     pub(super) fn measure_from(&mut self, earlier: &mut Self, window: Option<Duration>) {

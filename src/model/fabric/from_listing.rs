@@ -1,46 +1,63 @@
-//! A fabric from a topology file, which has no states, counters or routes.
+//! A fabric from other tools' files. One of them gives the cabling, and `joining.rs` adds the rest.
 
-use std::{collections::BTreeMap, path::Path, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use itertools::Itertools;
 
-use super::{Fabric, FabricPort, Link, Node, PortId};
+use super::{Fabric, FabricPort, Link, Manager, Node, PortId};
 use crate::{
-    input::{Listing, NameMap},
-    types::words,
+    input::{ListedPort, Listing, NameMap},
+    types::{Guid, NodeKind, words},
 };
 
 impl Fabric {
-    pub fn of_listing(topology: &Listing, path: &Path) -> Self {
+    /// `listings` are of one fabric, the richest first. There is at least one.
+    pub fn of_listings(listings: &[Listing]) -> Self {
+        let flaws = listings.iter().map(Listing::flaws).collect_vec();
+        let is_whole =
+            |place: &usize| listings[*place].tool.lists_links() && flaws[*place].is_empty();
+        let base = (0..listings.len()).find(is_whole).unwrap_or(0);
+        let mut fabric = Self::of_nodes_and_links(&listings[base]);
+        fabric.coverage.links = is_whole(&base);
+        for (place, (listing, flaws)) in listings.iter().zip(&flaws).enumerate() {
+            fabric.coverage.states |= listing.tool.lists_down_ports() && flaws.is_empty();
+            for flaw in flaws {
+                fabric.note_flaw(listing, flaw);
+            }
+            if place != base || !listing.tool.lists_links() {
+                fabric.join(listing, &listings[base]);
+            }
+            if !fabric.listed_by.contains(&listing.tool) {
+                fabric.listed_by.push(listing.tool);
+            }
+        }
+        fabric.apply_names(&NameMap::default());
+        fabric.note_contested_ports(&listings[base]);
+        if !listings[base].tool.lists_links() {
+            let flaw =
+                "shows no links; add the output of ibnetdiscover or iblinkinfo with another --from";
+            fabric.note_flaw(&listings[base], flaw);
+        }
+        fabric
+    }
+
+    fn of_nodes_and_links(listing: &Listing) -> Self {
         let mut ports: Vec<BTreeMap<u8, FabricPort>> =
-            topology.nodes.iter().map(|_| BTreeMap::new()).collect();
-        let mut sightings = Vec::new();
-        for listed in &topology.ports {
-            let (own, peer) = (
-                PortId {
-                    node: listed.node,
-                    number: listed.number,
-                },
-                listed.peer.map(|(node, number)| PortId { node, number }),
-            );
-            let is_addressed = listed.number == 0 || !ports[own.node].contains_key(&0);
-            let (guid, lid) = if is_addressed {
-                (listed.guid, listed.lid)
-            } else {
-                (None, None)
+            listing.nodes.iter().map(|_| BTreeMap::new()).collect();
+        let mut links = Vec::new();
+        for listed in &listing.ports {
+            let own = PortId {
+                node: listed.node,
+                number: listed.number,
             };
-            ports[own.node].insert(
-                own.number,
-                FabricPort {
-                    number: own.number,
-                    guid,
-                    lid,
-                    lmc: listed.lmc,
-                    rate: listed.rate,
-                    peer,
-                    ..FabricPort::default()
-                },
-            );
+            let peer = listed.peer.map(|(node, number)| PortId { node, number });
+            let mut port = FabricPort {
+                number: own.number,
+                peer,
+                ..FabricPort::default()
+            };
+            port.fill_from(listed, listing.nodes[own.node].kind);
+            ports[own.node].insert(own.number, port);
             if let Some(peer) = peer {
                 ports[peer.node].entry(peer.number).or_insert(FabricPort {
                     number: peer.number,
@@ -48,72 +65,84 @@ impl Fabric {
                     peer: Some(own),
                     ..FabricPort::default()
                 });
-                sightings.push((Link::between(own, peer), own));
+                links.push(Link::between(own, peer));
             }
         }
-        let nodes = topology
-            .nodes
-            .iter()
-            .zip(ports)
-            .map(|(listed, ports)| Node {
-                guid: listed.guid,
-                kind: listed.kind,
-                description: listed.description.clone(),
-                name: String::new(),
-                short_name: None,
-                shares_name: false,
-                system_guid: listed.head.system_guid,
-                vendor_id: listed.head.vendor_id,
-                device_id: listed.head.device_id,
-                port_count: listed.port_count,
-                has_enhanced_port0: listed.has_enhanced_port0,
-                has_record: listed.has_record,
-                ports: ports.into_values().collect(),
-                firmware: None,
-                health: None,
-                forwarding: BTreeMap::new(),
-                counted_after: Duration::ZERO,
-            });
-        sightings.sort();
-        sightings.dedup();
-        let links = sightings
-            .iter()
-            .map(|(link, _)| *link)
-            .dedup()
-            .collect_vec();
-        let one_ended = 2 * links.len() - sightings.len();
-        let mut fabric = Self {
+        links.sort_unstable();
+        links.dedup();
+        let nodes = listing.nodes.iter().zip(ports).map(|(listed, ports)| Node {
+            ports: ports.into_values().collect(),
+            system_guid: listed.head.system_guid,
+            vendor_id: listed.head.vendor_id,
+            device_id: listed.head.device_id,
+            port_count: listed.port_count,
+            has_enhanced_port0: listed.has_enhanced_port0,
+            has_record: listed.has_record,
+            ..Node::bare(listed.guid, listed.kind, &listed.description)
+        });
+        Self {
             nodes: nodes.collect(),
             links,
             ..Self::default()
-        };
-        fabric.apply_names(&NameMap::default());
-        fabric.other_gaps = fabric
-            .flaws_of(topology, one_ended)
-            .into_iter()
-            .map(|flaw| format!("{}: {flaw}", path.display()))
-            .collect();
-        fabric
+        }
     }
 
-    fn flaws_of(&self, topology: &Listing, one_ended: usize) -> Vec<String> {
-        let recordless = self.nodes.iter().filter(|node| !node.has_record).count();
-        let contested = self
-            .links
-            .iter()
-            .flat_map(|Link(ends)| ends)
-            .duplicates()
-            .map(|port| self.port_label(*port))
-            .collect_vec();
-        let other_gaps = [
-            (!topology.unreadable_lines.is_empty())
-                .then(|| format!("line {} cannot be read", words::some_of(&topology.unreadable_lines))),
-            (one_ended > 0 || topology.stops_short).then(|| {
-                let (links, peers) = (words::count(one_ended, "link"), words::count(recordless, "peer"));
-                format!("is incomplete, as if cut off: {links} listed from one end only, and {peers} without a record")
-            }),
-            (!contested.is_empty()).then(|| format!("gives two different peers for {}", words::some_of(contested))),
-        ];
-        other_gaps.into_iter().flatten().collect()
+    pub(super) fn note_flaw(&mut self, listing: &Listing, flaw: &str) {
+        self.other_gaps
+            .push(format!("{}: {flaw}", listing.path.display()));
+    }
+
+    fn note_contested_ports(&mut self, listing: &Listing) {
+        let ends = self.links.iter().flat_map(|Link(ends)| ends);
+        let contested = words::some_of(ends.duplicates().map(|port| self.port_label(*port)));
+        if !contested.is_empty() {
+            self.coverage.links = false;
+            self.note_flaw(
+                listing,
+                &format!("gives two different peers for {contested}"),
+            );
+        }
+    }
+}
+
+impl Node {
+    pub(super) fn bare(guid: Option<Guid>, kind: NodeKind, description: &str) -> Self {
+        Self {
+            guid,
+            kind,
+            description: description.to_owned(),
+            name: String::new(),
+            short_name: None,
+            shares_name: false,
+            system_guid: None,
+            vendor_id: None,
+            device_id: None,
+            port_count: None,
+            has_enhanced_port0: false,
+            has_record: true,
+            ports: Vec::new(),
+            firmware: None,
+            health: None,
+            forwarding: BTreeMap::new(),
+            counted_after: Duration::ZERO,
+        }
+    }
+}
+
+impl FabricPort {
+    /// Takes what is not yet known of it. `kind` is that of its node.
+    pub(super) fn fill_from(&mut self, listed: &ListedPort, kind: NodeKind) {
+        if listed.number == 0 || kind != NodeKind::Switch {
+            self.guid = self.guid.or(listed.guid);
+            self.lid = self.lid.or(listed.lid);
+            self.lmc = self.lmc.max(listed.lmc);
+        }
+        self.rate = self.rate.or(listed.rate);
+        self.could_do = self.could_do.or(listed.could_do);
+        self.state = self.state.or(listed.state);
+        self.physical_state = self.physical_state.or(listed.physical_state);
+        if listed.runs_master {
+            self.manager = Some(Manager::Master);
+        }
     }
 }

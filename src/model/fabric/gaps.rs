@@ -15,6 +15,14 @@ pub(crate) struct UnansweredQuery {
 }
 
 impl Fabric {
+    /// Says that the files which it comes from lack something, as in `iblinkinfo does not show routes`.
+    pub fn not_shown(&self, what: &str) -> String {
+        match &self.listed_by[..] {
+            [only] => format!("{only} does not show {what}"),
+            several => format!("none of {} shows {what}", words::some_of(several)),
+        }
+    }
+
     /// What makes an answer incomplete, with one line for each node that did not answer.
     pub fn gaps(&self) -> Vec<String> {
         let (unaddressed, silent): (Vec<&UnansweredQuery>, Vec<_>) = self

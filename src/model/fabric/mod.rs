@@ -6,6 +6,7 @@ mod counts;
 mod from_capture;
 mod from_listing;
 mod gaps;
+mod joining;
 mod lookup;
 mod names;
 mod reach;
@@ -25,6 +26,7 @@ pub(crate) use self::{
 };
 use crate::{
     catalog::Concept,
+    input::Tool,
     mad::{Payload, subnet::Modes, vendor::GeneralInfo},
     model::{Measured, Phy, SwitchHealth, load},
     types::{Guid, Lid, NodeKind, PhysicalState, PortState, Rate, Speed, SwitchChip},
@@ -43,6 +45,8 @@ pub(crate) struct Fabric {
     /// The port that it was swept from. A topology file has none.
     pub local: Option<PortId>,
     pub coverage: Coverage,
+    /// The other tools whose files it comes from. A sweep has none.
+    pub listed_by: Vec<Tool>,
     /// Some switch says that it routes adaptively.
     pub routes_adaptively: bool,
     pub time: Timestamp,
@@ -51,13 +55,17 @@ pub(crate) struct Fabric {
     pub earlier: Option<Box<Fabric>>,
 }
 
-/// What kinds of reading a source can give. A topology file gives none of these.
+/// What kinds of reading a source gives. Other tools' files each give a few.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Coverage {
     /// When it was taken.
     pub time: bool,
-    /// The state of every port, those that are down too, with subnet managers and firmware.
+    /// Every link, but for those behind a node that did not answer.
+    pub links: bool,
+    /// The state of every port, those that are down too.
     pub states: bool,
+    /// Subnet managers and firmware.
+    pub managers: bool,
     /// The widths and speeds that each port could run at.
     pub modes: bool,
     pub counters: bool,
@@ -67,7 +75,9 @@ pub(crate) struct Coverage {
 impl Coverage {
     const SWEEP: Self = Self {
         time: true,
+        links: true,
         states: true,
+        managers: true,
         modes: true,
         counters: true,
         routes: true,
@@ -130,6 +140,8 @@ pub(crate) struct FabricPort {
     pub mtu: Option<u32>,
     /// What it supports, and what of that is enabled.
     pub modes: Option<(Modes, Modes)>,
+    /// A better rate that both ends support, where another tool's file says so.
+    pub could_do: Option<Rate>,
     pub peer: Option<PortId>,
     pub manager: Option<Manager>,
     pub counters: PortCounters,

@@ -4,11 +4,13 @@ use std::collections::VecDeque;
 
 use super::{Fabric, Link, Node, PortId};
 use crate::{
-    mad::{MAX_HOPS, subnet::LIDS_PER_BLOCK},
+    input::NOT_LISTED,
+    mad::{
+        MAX_HOPS,
+        subnet::{LIDS_PER_BLOCK, NO_ROUTE},
+    },
     types::Lid,
 };
-
-const NO_ROUTE: u8 = 255;
 
 #[derive(Debug, Default)]
 pub(crate) struct Path {
@@ -132,7 +134,7 @@ impl Fabric {
                 _ if !node.is_switch() => {
                     return Err(format!("the route ends at {}", self.port_label(at)));
                 }
-                None => {
+                None | Some(NOT_LISTED) => {
                     return Err(format!(
                         "the forwarding table of {} has not been read as far as LID {lid}",
                         node.label()

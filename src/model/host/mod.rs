@@ -45,7 +45,7 @@ pub(crate) use self::{
 };
 use super::Snapshot;
 use crate::{
-    capture::Dir,
+    capture::{Dir, keys},
     types::{Guid, Reading, Reason, words},
 };
 
@@ -76,6 +76,10 @@ pub(crate) struct Host {
     pub health_reporters: Reading<Vec<HealthReporter>>,
     /// Why its cables could not be read.
     pub cable_failures: Vec<String>,
+    /// The other tools whose output it comes from. Such a host has no time, and little but its ports.
+    pub listed_by: Option<String>,
+    /// The error that one of them ended with.
+    listing_error: Option<String>,
     /// The earlier reading, without its counters.
     pub earlier: Option<Box<Host>>,
     /// The time over which counters grew. There is none across a reboot.
@@ -90,6 +94,10 @@ impl Host {
         else {
             return Some(host);
         };
+        if host.listed_by.is_some() {
+            host.earlier = Some(Box::new(before));
+            return Some(host);
+        }
         host.has_rebooted = !now.same_boot(earlier);
         host.window = now.since(earlier).filter(|_| now.same_boot(earlier));
         for adapter in &mut host.adapters {
@@ -154,6 +162,8 @@ impl Host {
             adapters,
             addresses: addresses(&files),
             cable_failures: Vec::new(),
+            listed_by: files.string(keys::LISTED_BY),
+            listing_error: files.string(keys::LISTING_FAILURE),
             has_rebooted: false,
             earlier: None,
             window: None,
@@ -233,6 +243,9 @@ impl Host {
     /// What makes an answer incomplete, among the adapters and ports that are `wanted`.
     pub fn gaps(&self, wanted: impl Fn(&str, Option<u32>) -> bool) -> Vec<String> {
         let mut gaps = Vec::from_iter(self.absence());
+        if let Some(error) = &self.listing_error {
+            gaps.push(format!("the tool's output ends in an error: {error}"));
+        }
         let cure = |reason| {
             if reason == Reason::Denied {
                 "; try as root"

@@ -2,7 +2,7 @@
 
 use Notation::{Choice, Decimal, Flags, Hex};
 
-use crate::capture::{Dir, Raw};
+use crate::capture::{Dir, Raw, keys::LISTED_ATTRIBUTES};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Notation {
@@ -178,6 +178,8 @@ pub(super) fn port_capabilities(mask: u64, second_mask: u64, is_ethernet: bool) 
 /// One of the library's structures, as captured.
 pub(super) struct Attributes<'a> {
     raw: Option<&'a Raw>,
+    /// Where ibv_devinfo has printed them instead, by name.
+    listed: Dir<'a>,
     completion_vectors: Option<u64>,
 }
 
@@ -186,6 +188,7 @@ impl<'a> Attributes<'a> {
         Self {
             raw: adapter.raw("verbs/device"),
             completion_vectors: adapter.number("verbs/num_comp_vectors").ok(),
+            listed: adapter.dir(LISTED_ATTRIBUTES),
         }
     }
 
@@ -193,11 +196,15 @@ impl<'a> Attributes<'a> {
         Self {
             raw: adapter.raw(&format!("verbs/port/{number}")),
             completion_vectors: None,
+            listed: adapter.dir(format_args!("ports/{number}/{LISTED_ATTRIBUTES}")),
         }
     }
 
-    fn number(&self, offset: usize, size: usize) -> Option<u64> {
-        let bytes = self.raw?.bytes().ok()?.get(offset..offset + size)?;
+    fn number(&self, name: &str, offset: usize, size: usize) -> Option<u64> {
+        let Some(raw) = self.raw else {
+            return self.listed.number(name).ok();
+        };
+        let bytes = raw.bytes().ok()?.get(offset..offset + size)?;
         Some(
             bytes
                 .iter()
@@ -210,14 +217,14 @@ impl<'a> Attributes<'a> {
         fields
             .iter()
             .find(|(name, ..)| *name == wanted)
-            .and_then(|&(_, offset, size, _)| self.number(offset, size))
+            .and_then(|&(name, offset, size, _)| self.number(name, offset, size))
     }
 
     fn all(&self, fields: &[Field]) -> Vec<VerbsAttribute> {
         let read = |&(name, offset, size, notation): &Field| {
             Some(VerbsAttribute {
                 name,
-                value: self.number(offset, size)?,
+                value: self.number(name, offset, size)?,
                 notation,
             })
         };
@@ -225,11 +232,11 @@ impl<'a> Attributes<'a> {
     }
 
     pub fn device_limits(&self) -> Result<Vec<VerbsAttribute>, String> {
-        if let Some(failure) = self
-            .raw
-            .map_or_else(|| Some("libibverbs was not asked".into()), Raw::failure)
-        {
+        if let Some(failure) = self.raw.and_then(Raw::failure) {
             return Err(failure);
+        }
+        if self.raw.is_none() && self.listed.entries().next().is_none() {
+            return Err("libibverbs was not asked".into());
         }
         let vectors = self.completion_vectors.map(|value| VerbsAttribute {
             name: "num_comp_vectors",
@@ -256,15 +263,15 @@ impl<'a> Attributes<'a> {
 
     /// The largest MTU and the active one, in bytes.
     pub fn mtus(&self) -> (Option<u32>, Option<u32>) {
-        let bytes = |offset| {
+        let bytes = |name, offset| {
             [256, 512, 1024, 2048, 4096, 8192, 10240]
                 .get(
-                    usize::try_from(self.number(offset, 4)?)
+                    usize::try_from(self.number(name, offset, 4)?)
                         .ok()?
                         .checked_sub(1)?,
                 )
                 .copied()
         };
-        (bytes(4), bytes(8))
+        (bytes("max_mtu", 4), bytes("active_mtu", 8))
     }
 }

@@ -203,7 +203,10 @@ impl<'a> TopologyList<'a> {
                 Some((supported, _)) if is_faster(&supported) => {
                     format!("capped below {supported}")
                 }
-                _ => String::new(),
+                _ => match fabric.port(row.link.0[0]).could_do {
+                    Some(better) => format!("both ends support {better}"),
+                    None => String::new(),
+                },
             };
             let [a, b] = [row.a, row.b].map(|end| end.to_string());
             [a, b, cell(row.state), cell(rate), note]

@@ -27,6 +27,7 @@ pub fn page(cluster: &Cluster, diagnosis: &Diagnosis, inquiry: Option<&Inquiry>)
     let taken = cluster
         .hosts
         .iter()
+        .filter(|host| host.listed_by.is_none())
         .map(|host| host.time)
         .chain(
             cluster
