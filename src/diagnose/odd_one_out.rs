@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::{Component, Observation, Report, Severity::Warning, Subject, commonest};
+use super::{Component, Observation, Report, Severity::Warning, Subject};
 use crate::{
     catalog::Rule,
     input::Settings,
     model::{Adapter, FunctionRole, Host, PciFunction},
-    types::{PortState, hostlist, words},
+    types::{PortState, commonest, hostlist, words},
 };
 
 /// Two hosts that differ do not say which is wrong.

@@ -6,6 +6,7 @@ mod ids;
 mod light;
 mod link;
 mod reading;
+mod tally;
 pub(crate) mod words;
 
 pub(crate) use chip::SwitchChip;
@@ -14,3 +15,4 @@ pub(crate) use ids::{Lid, parse_list, parse_number};
 pub(crate) use light::Dbm;
 pub(crate) use link::{LinkLayer, NodeKind, PhysicalState, PortState, Rate, Speed, Width};
 pub(crate) use reading::{Count, Growth, Reading, Reason};
+pub(crate) use tally::commonest;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{HostView, commonest, while_starting};
+use super::{HostView, while_starting};
 use crate::{
     catalog::Rule,
     diagnose::{
@@ -12,7 +12,7 @@ use crate::{
         Severity::{Critical, Warning},
     },
     model::{Adapter, Sensor, VerbsDevice},
-    types::{LinkLayer, words},
+    types::{LinkLayer, commonest, words},
 };
 
 /// A sensor with a critical limit and no maximum warns this many degrees before it.

@@ -1,12 +1,12 @@
 //! MTUs and GIDs that differ from what the rest of the host or the site uses.
 
-use super::{HostPort, HostView, commonest};
+use super::{HostPort, HostView};
 use crate::{
     catalog::Rule,
     diagnose::{Component, History, Observation, Report, Severity::Warning, history::age},
     input::ExpectedPort,
     model::{Port, Role},
-    types::words,
+    types::{commonest, words},
 };
 
 /// What a value should be.

@@ -21,7 +21,6 @@ use super::{
     AdapterId, CableId, Component, History, HostPortId, Observation, Report, Scope, Severity,
     Subject,
     cable::{Cable, CableEnd, Circumstances},
-    commonest,
 };
 use crate::{
     catalog::Rule,

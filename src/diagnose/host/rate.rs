@@ -1,11 +1,11 @@
 //! Links that run below their rate, as far as a host can tell without seeing the far end.
 
-use super::{Expectation, HostPort, HostView, commonest, while_starting};
+use super::{Expectation, HostPort, HostView, while_starting};
 use crate::{
     catalog::Rule,
     diagnose::{History, Report, history::age},
     model::Port,
-    types::{LinkLayer, Speed, Width, words},
+    types::{LinkLayer, Speed, Width, commonest, words},
 };
 
 pub(super) fn check(host: &HostView, history: &History, report: &mut Report) {

@@ -6,9 +6,9 @@ use itertools::Itertools;
 
 use crate::{
     catalog::Rule,
-    diagnose::{Component, Observation, Severity::Warning, Subject, commonest},
+    diagnose::{Component, Observation, Severity::Warning, Subject},
     input::{Collective, RankState, Run},
-    types::words,
+    types::{commonest, words},
 };
 
 /// Only in these must every rank give the same size.
