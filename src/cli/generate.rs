@@ -10,7 +10,7 @@ use schemars::{JsonSchema, generate::SchemaSettings};
 
 use super::{Cli, DONE, Exit, capture::Saved, help};
 use crate::{
-    diagnose::{Diagnosis, Inquiry, Verification},
+    diagnose::{CablingCheck, Diagnosis, Inquiry, Verification},
     input::Settings,
     output::{
         cables::CableList,
@@ -108,6 +108,7 @@ pub(super) fn run(Args { folder }: &Args) -> Result<Exit> {
         schema::<WithGaps<Trace>>("fabric-trace"),
         schema::<WithGaps<VendorAnswer>>("fabric-vendor"),
         schema::<WithGaps<DownList>>("fabric-links-down"),
+        schema::<CablingCheck>("fabric-check"),
         schema::<PortChanged>("fabric-disable"),
         schema::<Verification>("fabric-verify"),
         schema::<DifferenceList>("diff"),

@@ -1,6 +1,7 @@
 //! The rules: a model and a site's settings in, findings out.
 
 mod cable;
+mod cabling;
 mod component;
 mod coverage;
 mod differences;
@@ -23,6 +24,7 @@ mod report;
 mod tests;
 mod why;
 
+pub(crate) use cabling::{CablingCheck, Leaf, Shape, Spot, check_cabling};
 pub(crate) use differences::{Difference, differences};
 pub(crate) use events::{Event, events, full_counters, named, of_hosts};
 pub use finding::{Finding, Scope, Severity, Subject};

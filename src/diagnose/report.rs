@@ -123,28 +123,36 @@ impl Report {
     }
 
     pub fn finish(mut self, extent: String, window: Option<Duration>) -> Diagnosis {
+        let merged = observation::merge(std::mem::take(&mut self.observations));
+        let period = match window {
+            Some(time) => format!("over the last {}", words::span(time)),
+            None => "from one reading".into(),
+        };
+        Diagnosis {
+            window_seconds: window.map(|time| time.as_secs_f64()),
+            ..self.finish_with(merged, &format!("{extent}, {period}"))
+        }
+    }
+
+    /// With observations that are merged already, the worst first.
+    pub fn finish_with(mut self, merged: Vec<Observation>, extent: &str) -> Diagnosis {
         self.gaps.extend(listed(&self.missed));
-        let merged = observation::merge(self.observations);
         let findings = merged
             .into_iter()
             .map(Observation::into_finding)
             .collect_vec();
         let complete = self.gaps.is_empty();
-        let period = match window {
-            Some(time) => format!("over the last {}", words::span(time)),
-            None => "from one reading".into(),
-        };
         let problems = findings
             .iter()
             .filter(|finding| finding.is_problem())
             .count();
         let summary = if problems > 0 {
             let problems = words::count(problems, "problem");
-            format!("{} ({problems} in {extent}, {period})", findings[0].summary)
+            format!("{} ({problems} in {extent})", findings[0].summary)
         } else if let Some(gap) = self.gaps.first() {
             gap.reason.clone()
         } else {
-            format!("no problems in {extent}, {period}")
+            format!("no problems in {extent}")
         };
         let mut not_checked = self.gaps;
         not_checked.extend(self.notes);
@@ -153,7 +161,7 @@ impl Report {
             verdict: Verdict::of(findings.first().map(|finding| finding.severity), complete),
             summary,
             complete,
-            window_seconds: window.map(|time| time.as_secs_f64()),
+            window_seconds: None,
             findings,
             not_checked,
             drain_reason: None,

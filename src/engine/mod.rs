@@ -1,6 +1,7 @@
 //! Runs the layers below it for a command: which sources, which baseline, how often, and what is kept.
 
 mod cables;
+mod cabling_plan;
 mod chronicle;
 mod dumps;
 mod filter;
@@ -19,6 +20,7 @@ mod walk;
 
 pub(crate) use self::{
     cables::{CablePlan, USUAL_CABLE_INTERVAL, cables_around, cables_at, keep_cables},
+    cabling_plan::load_cabling_plan,
     chronicle::history,
     dumps::split_off_dumps,
     filter::AdapterSelector,

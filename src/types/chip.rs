@@ -21,6 +21,33 @@ impl SwitchChip {
         }
     }
 
+    /// Only the chips whose panels have labels of their own. SHARP adds a port.
+    pub fn with_ports(port_count: u8) -> Option<Self> {
+        match port_count {
+            80 | 81 => Some(Self::Quantum),
+            64 | 65 | 128 | 129 => Some(Self::Quantum2),
+            _ => None,
+        }
+    }
+
+    /// The port that has a label: its cage, on Quantum-2 its socket, and perhaps the half of a split cable.
+    pub fn port_at(self, label: &[u8], port_count: u8) -> Option<u8> {
+        let (socket, sockets, half) = match (self, label) {
+            (Self::Quantum, [cage @ 1..=40, half @ ..]) => (*cage, 40, half),
+            (Self::Quantum2, [cage @ 1..=32, socket @ 1..=2, half @ ..]) => {
+                (2 * (cage - 1) + socket, 64, half)
+            }
+            _ => return None,
+        };
+        let is_split_ready = port_count >= 2 * sockets;
+        match half {
+            [] if !is_split_ready => Some(socket),
+            [] | [1] if is_split_ready => Some(2 * socket - 1),
+            [2] if is_split_ready => Some(2 * socket),
+            _ => None,
+        }
+    }
+
     /// What the panel calls a port, where that is not its number. A switch that is ready for split
     /// cables has twice the ports, with two numbers for each socket.
     pub fn panel_label(self, port: u8, port_count: u8) -> Option<String> {

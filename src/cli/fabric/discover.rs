@@ -4,10 +4,12 @@ use anyhow::{Result, ensure};
 
 use super::{NodeArgs, answer, fabric_of};
 use crate::{
-    cli::{Console, Exit, flags::Shared},
+    cli::{Console, Exit, console, flags::Shared},
     engine::{CablePlan, Plan, cables_at},
-    model::Fabric,
-    output::fabric::{dot, down::DownList, ibnetdiscover, topology::TopologyList},
+    model::{Cluster, Fabric},
+    output::fabric::{
+        cabling, dot, down::DownList, ibnetdiscover, slurm::TopologyConf, topology::TopologyList,
+    },
     probe::Wants,
 };
 
@@ -39,6 +41,10 @@ enum Format {
     Dot,
     /// For ibsim and existing scripts
     Ibnetdiscover,
+    /// A plan for `fabric check --plan`
+    Csv,
+    /// Slurm's topology.conf
+    Slurm,
 }
 
 pub(super) fn run(
@@ -63,6 +69,13 @@ pub(super) fn run(
         .each(console, |cluster, console| {
             let fabric = fabric_of(cluster)?;
             let around = args.node.find(fabric)?;
+            ensure!(
+                console.answers == 0 || !matches!(args.format, Format::Csv | Format::Slurm),
+                "this format is for one fabric, and the files hold several; only the first was written"
+            );
+            if args.format == Format::Slurm {
+                return slurm(cluster, console);
+            }
             let list = if shows_links {
                 TopologyList::new(fabric, &around)
             } else {
@@ -71,10 +84,23 @@ pub(super) fn run(
             answer(cluster, console, &list, |out| match args.format {
                 Format::Dot => dot::write(out, fabric),
                 Format::Ibnetdiscover => ibnetdiscover::write(out, fabric),
+                Format::Csv => cabling::write_plan(out, fabric, &around),
                 _ if shows_links => list.write_links(out, fabric),
                 _ => list.write_nodes(out),
             })
         })
+}
+
+fn slurm(cluster: &Cluster, console: &mut Console) -> Result<Exit> {
+    let conf = TopologyConf::new(fabric_of(cluster)?);
+    ensure!(
+        !conf.is_empty(),
+        "no adapter's description names its host; start rdma-ndd on the hosts, or give a --node-name-map"
+    );
+    if let Some(omission) = &conf.omission {
+        console::warn(omission);
+    }
+    answer(cluster, console, &(), |out| conf.write(out))
 }
 
 pub(super) fn links(args: &LinkArgs, shared: &Shared, console: &mut Console) -> Result<Exit> {

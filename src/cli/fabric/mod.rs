@@ -1,6 +1,7 @@
 //! `fabric` and its commands.
 
 mod cables;
+mod check;
 mod counters;
 mod discover;
 mod flags;
@@ -28,6 +29,10 @@ pub(super) enum Command {
     Discover(discover::Args),
     /// List the links, with their rates against the best possible
     Links(discover::LinkArgs),
+    /// Check the cabling by the fabric's own pattern, or against a plan
+    ///
+    /// Exits as doctor does.
+    Check(check::Args),
     /// List the ports that have errors; exits with 1 if there are any
     Errors(counters::ErrorArgs),
     /// Show the counters of every port, or of one node
@@ -56,6 +61,7 @@ pub(super) fn run(command: &Command, shared: &Shared, console: &mut Console) -> 
     match command {
         Command::Discover(args) => discover::run(args, false, shared, console),
         Command::Links(args) => discover::links(args, shared, console),
+        Command::Check(args) => check::run(args, shared, console),
         Command::Errors(args) => counters::errors(args, shared, console),
         Command::Counters(args) => counters::run(args, shared, console),
         Command::Cables(args) => cables::run(args, shared, console),

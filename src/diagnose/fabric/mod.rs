@@ -29,10 +29,18 @@ use crate::{
 pub(super) fn check(view: FabricView, history: &mut History, report: &mut Report) {
     let fabric = view.fabric;
     for gap in fabric.gaps() {
-        report.incomplete(Rule::AgentSilent, gap);
+        if fabric.listed_by.is_empty() {
+            report.incomplete(Rule::AgentSilent, gap);
+        } else {
+            report.incomplete("input", gap);
+        }
     }
     if !fabric.was_reached() {
         return;
+    }
+    if fabric.nodes.iter().filter(|node| node.is_switch()).count() > 1 {
+        let reason = "whether the cables are where they belong; run `rdmascope fabric check`";
+        report.skip(Rule::Cabling, reason, "");
     }
     let changes = fabric
         .earlier

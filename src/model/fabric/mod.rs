@@ -7,8 +7,11 @@ mod from_capture;
 mod from_listing;
 mod gaps;
 mod joining;
+mod layout;
 mod lookup;
 mod names;
+mod plan_index;
+mod port_names;
 mod reach;
 mod routes;
 
@@ -21,7 +24,11 @@ pub(crate) use self::{
     changes::Changes,
     counters::{FabricCounter, PortCounters},
     gaps::UnansweredQuery,
+    layout::{
+        Block, Branch, CabledHost, ChassisId, Group, HostLink, LEAVES, Layout, Rail, Run, family,
+    },
     lookup::{Match, Selector},
+    plan_index::{PlanIndex, Unmatched},
     routes::{HopCounts, RoundTrip},
 };
 use crate::{
@@ -289,6 +296,15 @@ impl Fabric {
         self.port(id).peer.map(|peer| Link::between(id, peer))
     }
 
+    /// The port need not be known, as one without a link is not in most tools' files.
+    pub fn peer_of(&self, id: PortId) -> Option<PortId> {
+        self.nodes[id.node].port(id.number)?.peer
+    }
+
+    pub fn has_link(&self, Link([one, other]): Link) -> bool {
+        self.peer_of(one) == Some(other)
+    }
+
     /// The port that has the LID by which `id` is reached: itself, or its switch's port 0.
     pub fn addressed(&self, id: PortId) -> &FabricPort {
         self.nodes[id.node].port(0).unwrap_or_else(|| self.port(id))
@@ -356,7 +372,9 @@ impl Fabric {
     /// What the panel calls a port, where that is not its number.
     pub fn panel_label(&self, id: PortId) -> Option<String> {
         let node = &self.nodes[id.node];
-        let by_firmware = self.port(id).phy.as_ref().and_then(|phy| phy.cage.clone());
+        let by_firmware = node
+            .port(id.number)
+            .and_then(|port| port.phy.as_ref()?.cage.clone());
         by_firmware.or_else(|| node.chip()?.panel_label(id.number, node.port_count?))
     }
 

@@ -18,12 +18,37 @@ fn switch_host_name(name: &str) -> Option<&str> {
     host.contains(char::is_alphabetic).then_some(host)
 }
 
+/// Where a chip sits in a director, from a description such as `MF0;core1:MCS8500/L16/U2`.
+pub(crate) struct DirectorSlot<'a> {
+    pub director: &'a str,
+    /// A spine board has no ports on the outside.
+    pub leaf_board: Option<u8>,
+    pub chip: u8,
+}
+
 impl Node {
+    pub fn switch_host_name(&self) -> Option<&str> {
+        switch_host_name(&self.name)
+    }
+
+    pub fn director_slot(&self) -> Option<DirectorSlot<'_>> {
+        let director = switch_host_name(&self.description)?;
+        let (chip, board) = self.description.trim_end().rsplit('/').next_tuple()?;
+        let number = board.strip_prefix(['L', 'S'])?.parse().ok()?;
+        Some(DirectorSlot {
+            director,
+            leaf_board: board.starts_with('L').then_some(number),
+            chip: chip.strip_prefix('U')?.parse().ok()?,
+        })
+    }
+
     /// Hosts describe their adapters as `host adapter`. Factory descriptions name a product instead.
     pub fn host_name(&self) -> Option<&str> {
-        let is_factory = ["Mellanox", "ConnectX", "localhost", "QLogic"]
+        let is_factory = ["Mellanox", "ConnectX", "localhost", "QLogic", "(none)"]
             .iter()
-            .any(|word| self.name.contains(word));
+            .any(|word| self.name.contains(word))
+            // One without a description is known by its GUID.
+            || self.name.starts_with("0x");
         self.name
             .split_whitespace()
             .next()

@@ -223,7 +223,10 @@ impl<'a> PortList<'a> {
 
     fn title(&self, id: PortId) -> String {
         self.fabric.link_at(id).map_or_else(
-            || format!("{} (no link)", self.fabric.port_label(id)),
+            || match self.fabric.coverage.links {
+                true => format!("{} (no link)", self.fabric.port_label(id)),
+                false => self.fabric.port_label(id),
+            },
             |link| {
                 format!(
                     "{} <-> {}",

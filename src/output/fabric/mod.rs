@@ -1,10 +1,12 @@
 //! Answers about the fabric.
 
+pub(crate) mod cabling;
 pub(crate) mod counters;
 pub(crate) mod dot;
 pub(crate) mod down;
 pub(crate) mod ibnetdiscover;
 pub(crate) mod repair;
+pub(crate) mod slurm;
 pub(crate) mod topology;
 pub(crate) mod trace;
 pub(crate) mod vendor;

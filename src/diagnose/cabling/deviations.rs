@@ -1,0 +1,238 @@
+//! Cables that are out of place and cables that are missing, and the findings that they make together.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use super::{
+    Site,
+    repairs::{self, Ends, Joint, Move},
+    work::{Fault, Spot, Step, Task},
+};
+use crate::{
+    catalog::Rule,
+    model::{PortId, Run},
+};
+
+#[derive(Default)]
+pub(super) struct Deviations {
+    pub strays: Vec<Stray>,
+    pub missing: Vec<Missing>,
+}
+
+/// A cable that should not be where it is.
+pub(super) struct Stray {
+    pub run: Run,
+    pub joints: Ends,
+    /// The rule if one end is to move, and if the cable has no other place.
+    pub if_moved: Rule,
+    pub if_left: Rule,
+    /// What is wrong with it, as in `joins two leaves`.
+    pub predicate: String,
+    /// Strays with the same heading and no other place are one finding.
+    pub heading: Option<String>,
+}
+
+pub(super) struct Missing {
+    pub spots: [Spot; 2],
+    pub joints: Ends,
+    pub owner: Owner,
+    /// Why it should be there, as in `17 of 18 hosts in its group have HCA-5 there`.
+    pub reason: String,
+}
+
+/// The missing cables of one owner are one finding: `leaf3 lacks 2 of its 18 uplinks`.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Owner {
+    pub rule: Rule,
+    pub name: String,
+    /// As in `18 uplinks`.
+    pub due: String,
+}
+
+impl Stray {
+    fn end(&self, side: usize) -> PortId {
+        [self.run.near, self.run.far][side]
+    }
+}
+
+impl Deviations {
+    pub fn into_faults(mut self, site: &Site) -> Vec<Fault> {
+        self.missing.retain(|missing| {
+            let is_unsure = |spot: &Spot| {
+                let chassis = spot.node.and_then(|node| site.layout.chassis_of(node));
+                chassis.is_some_and(|id| !site.is_sure_of(id))
+            };
+            !missing.spots.iter().any(is_unsure)
+        });
+        let repairs = repairs::fewest(
+            &self.strays.iter().map(|stray| stray.joints).collect_vec(),
+            &self
+                .missing
+                .iter()
+                .map(|missing| missing.joints)
+                .collect_vec(),
+        );
+        let is_judged = |cable: usize| site.view.is_judged(self.strays[cable].run.link());
+        let mut faults = Vec::new();
+        for swap in repairs.swaps {
+            if swap.iter().any(|half| is_judged(half.stray.cable)) {
+                faults.push(self.swapped(site, swap));
+            }
+        }
+        for moved in repairs.moves {
+            if is_judged(moved.stray.cable) {
+                faults.push(self.moved(site, moved));
+            }
+        }
+        let mut by_heading: BTreeMap<&str, Vec<&Stray>> = BTreeMap::new();
+        for cable in repairs
+            .left_strays
+            .into_iter()
+            .filter(|cable| is_judged(*cable))
+        {
+            let stray = &self.strays[cable];
+            match &stray.heading {
+                Some(heading) => by_heading.entry(heading).or_default().push(stray),
+                None => faults.push(surplus(site, &[stray])),
+            }
+        }
+        faults.extend(by_heading.values().map(|strays| surplus(site, strays)));
+        let mut by_owner: BTreeMap<&Owner, Vec<&Missing>> = BTreeMap::new();
+        for missing in repairs
+            .left_missing
+            .iter()
+            .map(|cable| &self.missing[*cable])
+        {
+            if !missing.spots.iter().any(|spot| site.ignores(spot)) {
+                by_owner.entry(&missing.owner).or_default().push(missing);
+            }
+        }
+        faults.extend(
+            by_owner
+                .iter()
+                .map(|(owner, all)| lacking(site, owner, all)),
+        );
+        faults
+    }
+
+    fn swapped(&self, site: &Site, swap: [Move; 2]) -> Fault {
+        let ends = |side_of: fn(usize) -> usize| {
+            swap.map(|half| self.strays[half.stray.cable].end(side_of(half.stray.side)))
+        };
+        let (mut kept, mut moved) = (ends(|side| side), ends(|side| 1 - side));
+        // Swapping either pair of ends mends it, and two ports of one box are the nearer.
+        if site.is_one_box(kept) && !site.is_one_box(moved) {
+            std::mem::swap(&mut kept, &mut moved);
+        }
+        let (kept, moved) = (
+            kept.map(|end| site.spot(end)),
+            moved.map(|end| site.spot(end)),
+        );
+        let summary = format!("the cables at {} and {} are swapped", moved[0], moved[1]);
+        let mut evidence = Vec::new();
+        let mut steps = Vec::new();
+        for (own, other) in [(0, 1), (1, 0)] {
+            evidence.push(format!(
+                "{} goes to {}, and should go to {}",
+                moved[own].in_full(),
+                kept[own],
+                kept[other]
+            ));
+            let (now, wanted) = (moved[own].clone(), moved[other].clone());
+            steps.push(Step::new(
+                Task::Move,
+                kept[own].clone(),
+                Some(now),
+                Some(wanted),
+            ));
+        }
+        let reasons = swap.map(|half| self.missing[half.missing.cable].reason.clone());
+        evidence.extend(reasons.into_iter().dedup());
+        site.fault(
+            site.warn(Rule::CablesSwapped, [], summary)
+                .evidence(evidence),
+            steps,
+        )
+    }
+
+    fn moved(&self, site: &Site, moved: Move) -> Fault {
+        let (stray, missing) = (
+            &self.strays[moved.stray.cable],
+            &self.missing[moved.missing.cable],
+        );
+        let kept = site.spot(stray.end(moved.stray.side));
+        let now = site.spot(stray.end(1 - moved.stray.side));
+        let wanted = missing.spots[1 - moved.missing.side].clone();
+        let summary = format!("{kept} goes to {now}, and should go to {wanted}");
+        let mut evidence = vec![
+            format!("the cable {}", stray.predicate),
+            missing.reason.clone(),
+        ];
+        let mut action = format!(
+            "Move the cable from {} to {}.",
+            now.in_full(),
+            wanted.in_full()
+        );
+        if let Some(holder) = wanted.id().and_then(|port| site.fabric.peer_of(port)) {
+            evidence.push(format!("{wanted} now goes to {}", site.spot(holder)));
+            action += " Free that port first.";
+        }
+        let observation = site
+            .warn(stray.if_moved, [], summary)
+            .evidence(evidence)
+            .action(action);
+        site.fault(
+            observation,
+            vec![Step::new(Task::Move, kept, Some(now), Some(wanted))],
+        )
+    }
+}
+
+impl Site<'_> {
+    fn is_one_box(&self, [one, other]: [PortId; 2]) -> bool {
+        let host = |end: PortId| self.fabric.nodes[end.node].host_name();
+        one.node == other.node || host(one).is_some() && host(one) == host(other)
+    }
+
+    /// The ends of a cable between two switches, where any of their ports will do.
+    pub fn switch_joints(&self, run: Run) -> Ends {
+        [run.near, run.far].map(|end| match self.layout.chassis_of(end.node) {
+            Some(id) => Joint::Switch(id),
+            None => Joint::Port(end),
+        })
+    }
+}
+
+fn surplus(site: &Site, strays: &[&Stray]) -> Fault {
+    let mut lines = Vec::new();
+    let mut steps = Vec::new();
+    for stray in strays {
+        let (near, far) = (site.spot(stray.run.near), site.spot(stray.run.far));
+        lines.push(format!("{near} <-> {far} {}", stray.predicate));
+        steps.push(Step::new(Task::Remove, near, Some(far), None));
+    }
+    let rule = strays[0].if_left;
+    let observation = match &strays[0].heading {
+        Some(heading) if strays.len() > 1 => site.warn(rule, [], heading.clone()).evidence(lines),
+        _ => site.warn(rule, [], lines.remove(0)),
+    };
+    site.fault(observation, steps)
+}
+
+fn lacking(site: &Site, owner: &Owner, all: &[&Missing]) -> Fault {
+    let summary = format!("{} lacks {} of its {}", owner.name, all.len(), owner.due);
+    let mut evidence = Vec::new();
+    let mut steps = Vec::new();
+    for missing in all {
+        let [near, far] = missing.spots.clone();
+        evidence.push(format!(
+            "no link from {} to {}",
+            near.in_full(),
+            far.in_full()
+        ));
+        steps.push(Step::new(Task::Connect, near, None, Some(far)));
+    }
+    evidence.extend(all.iter().map(|missing| missing.reason.clone()).unique());
+    site.fault(site.warn(owner.rule, [], summary).evidence(evidence), steps)
+}

@@ -1,0 +1,225 @@
+//! Each host's adapters against those of the others in its group.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+
+use super::{
+    Site,
+    deviations::{Deviations, Missing, Owner, Stray},
+    repairs::Joint,
+    work::Spot,
+};
+use crate::{
+    catalog::Rule,
+    diagnose::Report,
+    model::{CabledHost, ChassisId, Group, HostLink, PortId, Rail, Run},
+    types::{commonest, words},
+};
+
+pub(super) fn check(site: &Site, deviations: &mut Deviations, report: &mut Report) {
+    let hosts = &site.layout.hosts;
+    let census = Census::of(hosts);
+    for group in &site.layout.groups {
+        let is_spread = group.leaves().len() > 1;
+        for host in group.members.iter().map(|place| &hosts[*place]) {
+            if is_spread && !group.has_rails {
+                let reason = "too few hosts are cabled alike to tell their rails";
+                report.skip(Rule::WrongRail, reason, &host.name);
+            }
+            if group.members.len() > 1 && !census.is_own_kind(host, group) {
+                Comparison { site, group, host }.check(deviations);
+            }
+        }
+    }
+}
+
+/// How many hosts each family of names has, in all and with each number of adapters.
+struct Census {
+    of_family: HashMap<String, usize>,
+    with_count: HashMap<(String, usize), usize>,
+}
+
+impl Census {
+    fn of(hosts: &[CabledHost]) -> Self {
+        Self {
+            of_family: hosts.iter().counts_by(CabledHost::family),
+            with_count: hosts
+                .iter()
+                .counts_by(|host| (host.family(), host.links.len())),
+        }
+    }
+
+    /// Sites give CPU nodes and GPU nodes names of one series. Many hosts with half the adapters or fewer are meant to be so.
+    fn is_own_kind(&self, host: &CabledHost, group: &Group) -> bool {
+        if 2 * host.links.len() > group.rails.len() {
+            return false;
+        }
+        let alike = self.with_count[&(host.family(), host.links.len())];
+        let is_far_smaller = 4 * host.links.len() <= group.rails.len();
+        alike > 2 && (is_far_smaller || 5 * alike >= self.of_family[&host.family()])
+    }
+}
+
+struct Comparison<'a> {
+    site: &'a Site<'a>,
+    group: &'a Group,
+    host: &'a CabledHost,
+}
+
+impl Comparison<'_> {
+    fn check(&self, deviations: &mut Deviations) {
+        if self.group.has_rails && self.has_other_names() {
+            return self.check_by_leaves(deviations);
+        }
+        let spare_adapters = self.host.links.len() >= self.group.rails.len();
+        for rail in &self.group.rails {
+            match self.host.link(&rail.role) {
+                None if !spare_adapters => deviations.missing.extend(self.absent(rail, &rail.role)),
+                Some(link) if link.leaf != rail.leaf && self.group.has_rails => {
+                    self.misplaced(link, rail, deviations);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Its adapters have names that the others' lack, or have moved up because the driver did not find one.
+    fn has_other_names(&self) -> bool {
+        let (links, rails) = (&self.host.links, &self.group.rails);
+        let is_known = |link: &HostLink| rails.iter().any(|rail| rail.role == link.role);
+        if rails
+            .iter()
+            .all(|rail| self.host.link(&rail.role).is_some())
+        {
+            return false;
+        }
+        if !links.iter().all(is_known) {
+            return true;
+        }
+        let has_first_names = links
+            .iter()
+            .zip(rails)
+            .all(|(link, rail)| link.role == rail.role);
+        let mut later_rails = rails.iter();
+        has_first_names
+            && links
+                .iter()
+                .all(|link| later_rails.any(|rail| rail.leaf == link.leaf))
+    }
+
+    fn check_by_leaves(&self, deviations: &mut Deviations) {
+        let mut elsewhere = self.host.links.iter().collect_vec();
+        let mut unreached = Vec::new();
+        for rail in &self.group.rails {
+            match elsewhere.iter().position(|link| link.leaf == rail.leaf) {
+                Some(place) => drop(elsewhere.remove(place)),
+                None => unreached.push(rail),
+            }
+        }
+        let mut elsewhere = elsewhere.into_iter();
+        for rail in unreached {
+            match elsewhere.next() {
+                Some(link) => self.misplaced(link, rail, deviations),
+                None => deviations.missing.extend(self.absent(rail, &rail.role)),
+            }
+        }
+    }
+
+    /// The port number that the host has on most of its leaves.
+    fn usual_port(&self) -> Option<u8> {
+        let links = &self.host.links;
+        let (port, agreed) = commonest(links.iter().map(|link| link.switch_port.number))?;
+        (2 * agreed > links.len() && self.group.has_rails).then_some(port)
+    }
+
+    fn spot_on(&self, leaf: ChassisId) -> Spot {
+        let free = self
+            .usual_port()
+            .filter(|port| self.site.is_free(leaf, *port));
+        self.site.spot_on(leaf, free)
+    }
+
+    fn missing(&self, rail: &Rail, near: Spot, joint: Joint) -> Missing {
+        let due = self.group.rails.len();
+        Missing {
+            spots: [near, self.spot_on(rail.leaf)],
+            joints: [joint, Joint::LeafOfHost(rail.leaf)],
+            owner: Owner {
+                rule: Rule::HostShort,
+                name: self.host.name.clone(),
+                due: words::count(due, "link"),
+            },
+            reason: format!(
+                "{} of the {} hosts in its group have {} on {}",
+                rail.agreed,
+                self.group.members.len(),
+                rail.role,
+                self.site.name(rail.leaf)
+            ),
+        }
+    }
+
+    fn absent(&self, rail: &Rail, role: &str) -> Option<Missing> {
+        if self.may_be_unnamed(rail.leaf) {
+            return None;
+        }
+        let near = Spot::named(format!("{} {role}", self.host.name));
+        Some(self.missing(rail, near, Joint::Unknown))
+    }
+
+    /// The adapter may be there with a factory description, which is a finding of its own.
+    fn may_be_unnamed(&self, leaf: ChassisId) -> bool {
+        let runs = &self.site.layout.chassis[leaf].to_hosts;
+        let is_at_usual_port = |run: &&Run| {
+            let is_telling = self.host.links.len() > 1;
+            self.usual_port()
+                .is_none_or(|port| port == run.near.number || !is_telling)
+        };
+        let is_unnamed = |port: PortId| !self.site.layout.is_of_known_host(port);
+        runs.iter()
+            .filter(is_at_usual_port)
+            .any(|run| is_unnamed(run.far))
+    }
+
+    fn misplaced(&self, link: &HostLink, rail: &Rail, deviations: &mut Deviations) {
+        // In a tie, nobody can say which is the rail.
+        if 2 * rail.agreed <= self.group.members.len() && rail.agreed < 3
+            || self.overflows(link, rail)
+        {
+            return;
+        }
+        let adapter = Joint::Port(link.adapter);
+        deviations.strays.push(Stray {
+            run: Run {
+                near: link.adapter,
+                far: link.switch_port,
+            },
+            joints: [adapter, Joint::LeafOfHost(link.leaf)],
+            if_moved: Rule::WrongRail,
+            if_left: Rule::WrongRail,
+            predicate: "is on another leaf than the rest of its rail".into(),
+            heading: None,
+        });
+        let near = self.site.spot(link.adapter);
+        deviations.missing.push(self.missing(rail, near, adapter));
+    }
+
+    /// Its own leaf is full of its rail, so it went to the next leaf of that rail.
+    fn overflows(&self, link: &HostLink, rail: &Rail) -> bool {
+        let layout = &self.site.layout;
+        let own_leaf = &layout.chassis[rail.leaf];
+        let ports = self.site.fabric.nodes[own_leaf.nodes[0]].port_count;
+        // A switch with SHARP has one port more than cages.
+        let cages = ports.map(|ports| usize::from(ports & !1));
+        let is_full =
+            cages.is_some_and(|cages| rail.agreed + own_leaf.switch_link_count() >= cages);
+        let is_same_rail = |other: &Rail| other.leaf == link.leaf && other.role == rail.role;
+        is_full
+            && layout
+                .groups
+                .iter()
+                .flat_map(|group| &group.rails)
+                .any(is_same_rail)
+    }
+}

@@ -1,0 +1,215 @@
+//! Links that are slower than their neighbours.
+
+use std::collections::{BTreeMap, HashMap};
+
+use itertools::Itertools;
+
+use super::{
+    Site,
+    work::{Fault, Step, Task},
+};
+use crate::{
+    catalog::Rule,
+    diagnose::Report,
+    model::{ChassisId, Link, PortId, family},
+    types::{Rate, Speed, Width, words},
+};
+
+/// Fewer links than this are no rule.
+const FEWEST_ALIKE: usize = 3;
+/// A switch with more slow links than this has one finding for them all.
+const MOST_SINGLE_FINDINGS: usize = 3;
+
+/// What lies at the far end of a link. Links to the same kind of thing should have one rate.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Kind {
+    device_id: Option<u16>,
+    /// 0 for an adapter.
+    tier: usize,
+    host_family: Option<String>,
+}
+
+/// The links that one link is compared with.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Circle {
+    OnSwitch(ChassisId, Kind),
+    InFabric {
+        near: Kind,
+        far: Kind,
+    },
+    /// Adapters of one model, whatever their hosts.
+    OfModel(u16),
+}
+
+#[derive(Default)]
+struct Tally(HashMap<Circle, HashMap<Rate, usize>>);
+
+pub(super) fn check(site: &Site, report: &mut Report) -> Vec<Fault> {
+    let fabric = site.fabric;
+    let mut rated = Vec::new();
+    for link in site.cables().filter(|link| site.view.is_judged(*link)) {
+        match fabric.rate(link) {
+            Some(rate) => rated.push((link, rate, circles_of(site, link))),
+            None => report.skip(Rule::LinkSlow, "some links have no known rate", ""),
+        }
+    }
+    let mut tally = Tally::default();
+    for (_, rate, circles) in &rated {
+        for circle in circles {
+            *tally
+                .0
+                .entry(circle.clone())
+                .or_default()
+                .entry(*rate)
+                .or_insert(0) += 1;
+        }
+    }
+    let mut by_switch: BTreeMap<usize, Vec<Slow>> = BTreeMap::new();
+    for (link, rate, circles) in rated {
+        let can_do_no_better = fabric
+            .best_rates(link)
+            .is_some_and(|(supported, _)| !is_slower(rate, supported));
+        if !can_do_no_better
+            && let Some(contrast) = tally
+                .contrast(rate, &circles)
+                .or_else(|| by_itself(site, link, rate))
+        {
+            let ends = fabric.ends(link);
+            let switch = lower_switch(site, ends);
+            let predicate = format!("runs at {rate}; {contrast}");
+            by_switch
+                .entry(switch)
+                .or_default()
+                .push(Slow { ends, predicate });
+        }
+    }
+    let mut faults = Vec::new();
+    for (switch, slow) in by_switch {
+        if slow.len() > MOST_SINGLE_FINDINGS {
+            faults.push(fault(site, switch, &slow));
+        } else {
+            faults.extend(slow.chunks(1).map(|one| fault(site, switch, one)));
+        }
+    }
+    faults
+}
+
+struct Slow {
+    ends: [PortId; 2],
+    predicate: String,
+}
+
+fn lower_switch(site: &Site, ends: [PortId; 2]) -> usize {
+    let tier = |end: &PortId| match site.tier_at(*end) {
+        0 => usize::MAX,
+        tier => tier,
+    };
+    std::cmp::min_by_key(ends[0], ends[1], tier).node
+}
+
+fn fault(site: &Site, switch: usize, slow: &[Slow]) -> Fault {
+    let mut lines = Vec::new();
+    let mut steps = Vec::new();
+    for link in slow {
+        let [near, far] = link.ends.map(|end| site.spot(end));
+        lines.push(format!("{near} <-> {far} {}", link.predicate));
+        steps.push(Step::new(Task::Reseat, near, Some(far), None));
+    }
+    let observation = if lines.len() == 1 {
+        site.warn(Rule::LinkSlow, [], lines.remove(0))
+    } else {
+        let (links, name) = (
+            words::count(lines.len(), "link"),
+            site.fabric.nodes[switch].label(),
+        );
+        let summary = format!("{links} of {name} are slower than their neighbours");
+        site.warn(Rule::LinkSlow, [], summary).evidence(lines)
+    };
+    site.fault(observation, steps)
+}
+
+fn is_slower(rate: Rate, other: Rate) -> bool {
+    rate.data_gbps() < other.data_gbps()
+}
+
+fn kind_at(site: &Site, end: PortId) -> Kind {
+    let node = &site.fabric.nodes[end.node];
+    Kind {
+        device_id: node.device_id,
+        tier: site.tier_at(end),
+        host_family: node.host_name().map(family),
+    }
+}
+
+/// The nearest come first.
+fn circles_of(site: &Site, Link(mut ends): Link) -> Vec<Circle> {
+    let mut kinds = ends.map(|end| kind_at(site, end));
+    if kinds[0].tier < kinds[1].tier {
+        ends.reverse();
+        kinds.reverse();
+    }
+    let mut circles = Vec::new();
+    for (own, other) in [(0, 1), (1, 0)] {
+        if let Some(id) = site.layout.chassis_of(ends[own].node) {
+            circles.push(Circle::OnSwitch(id, kinds[other].clone()));
+        }
+    }
+    let [near, far] = kinds;
+    let model = far.device_id.filter(|id| far.tier == 0 && *id != 0);
+    circles.push(Circle::InFabric { near, far });
+    circles.extend(model.map(Circle::OfModel));
+    circles
+}
+
+impl Tally {
+    /// Who does better, by the nearest circles that are large enough.
+    fn contrast(&self, rate: Rate, circles: &[Circle]) -> Option<String> {
+        let mut has_near_rule = false;
+        for circle in circles {
+            let is_on_switch = matches!(circle, Circle::OnSwitch(..));
+            let counts = &self.0[circle];
+            let all: usize = counts.values().sum();
+            if has_near_rule && !is_on_switch {
+                return None;
+            }
+            if all < FEWEST_ALIKE {
+                continue;
+            }
+            has_near_rule = true;
+            // One model of card is sold at the full rate and at half of it.
+            let margin = if matches!(circle, Circle::OfModel(_)) {
+                2.0
+            } else {
+                1.0
+            };
+            let faster = counts
+                .iter()
+                .filter(|(other, _)| other.data_gbps() > margin * rate.data_gbps());
+            if let Some((usual, count)) =
+                faster.max_by_key(|(other, count)| (**count, other.data_gbps() as u64))
+                && 2 * count > all
+            {
+                return Some(format!("{count} of {all} like links run at {usual}"));
+            }
+        }
+        None
+    }
+}
+
+fn by_itself(site: &Site, Link([one, other]): Link, rate: Rate) -> Option<String> {
+    let fabric = site.fabric;
+    let parallel = fabric
+        .ports_of(one.node)
+        .filter(|(_, port)| port.peer.is_some_and(|peer| peer.node == other.node))
+        .filter_map(|(id, _)| fabric.rate(fabric.link_at(id)?))
+        .filter(|_| one.node != other.node)
+        .collect_vec();
+    if let Some(faster) = parallel
+        .into_iter()
+        .find(|parallel| is_slower(rate, *parallel))
+    {
+        return Some(format!("a parallel link runs at {faster}"));
+    }
+    let is_one_lane = rate.width == Width(1) && rate.speed < Speed::Hdr;
+    is_one_lane.then(|| "links of its generation have 4 lanes".to_owned())
+}

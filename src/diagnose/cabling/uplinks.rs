@@ -1,0 +1,183 @@
+//! Each switch's uplinks against those of the others in its block.
+
+use std::collections::{BTreeMap, HashSet};
+
+use itertools::Itertools;
+
+use super::{
+    Site,
+    deviations::{Deviations, Missing, Owner, Stray},
+    port_habits::PortHabits,
+    repairs::Joint,
+    work::Spot,
+};
+use crate::{
+    catalog::Rule,
+    diagnose::Report,
+    model::{Block, ChassisId, LEAVES, Run},
+    types::words,
+};
+
+pub(super) fn check(site: &Site, deviations: &mut Deviations, report: &mut Report) {
+    let layout = &site.layout;
+    for block in &layout.blocks {
+        match &block.spread {
+            Some(spread) => Comparison::new(site, block, spread).check(deviations),
+            None => {
+                check_totals(site, block, deviations);
+                let reason = "only the number of uplinks is checked, since no rule spreads them";
+                for id in &block.members {
+                    report.skip(Rule::CableMisplaced, reason, site.name(*id));
+                }
+            }
+        }
+    }
+    for id in 0..layout.chassis.len() {
+        if !layout.is_in_a_block(id) && layout.uplinks(id).next().is_some() {
+            let reason = "too few switches are cabled alike to compare with";
+            report.skip(Rule::UplinkMissing, reason, site.name(id));
+        }
+    }
+}
+
+fn owner(site: &Site, id: ChassisId, due: usize, noun: &str) -> Owner {
+    Owner {
+        rule: Rule::UplinkMissing,
+        name: site.name(id).to_owned(),
+        due: words::count(due, noun),
+    }
+}
+
+/// `19 of the 31 leaves like it`
+fn share_of(site: &Site, block: &Block, agrees: impl Fn(ChassisId) -> bool) -> String {
+    let agreeing = block.members.iter().filter(|id| agrees(**id)).count();
+    let is_leaves = site.layout.chassis[block.members[0]].tier == LEAVES;
+    let kind = if is_leaves { "leaves" } else { "switches" };
+    format!("{agreeing} of {} like {kind}", block.members.len())
+}
+
+fn reason_of_total(site: &Site, block: &Block) -> String {
+    let share = share_of(site, block, |id| {
+        site.layout.uplinks(id).count() >= block.uplinks
+    });
+    format!("{share} have all {}", words::count(block.uplinks, "uplink"))
+}
+
+fn check_totals(site: &Site, block: &Block, deviations: &mut Deviations) {
+    let reason = reason_of_total(site, block);
+    for &id in &block.members {
+        for _ in site.layout.uplinks(id).count()..block.uplinks {
+            deviations.missing.push(Missing {
+                spots: [site.spot_on(id, None), Spot::named("the tier above".into())],
+                joints: [Joint::Switch(id), Joint::Unknown],
+                owner: owner(site, id, block.uplinks, "uplink"),
+                reason: reason.clone(),
+            });
+        }
+    }
+}
+
+struct Comparison<'a> {
+    site: &'a Site<'a>,
+    block: &'a Block,
+    spread: &'a BTreeMap<ChassisId, usize>,
+    upward: PortHabits,
+    downward: PortHabits,
+    /// The switches above that most members lack cables to. The fault is theirs.
+    thin_uppers: HashSet<ChassisId>,
+    reason: String,
+}
+
+impl<'a> Comparison<'a> {
+    fn new(site: &'a Site, block: &'a Block, spread: &'a BTreeMap<ChassisId, usize>) -> Self {
+        let layout = &site.layout;
+        let tier = layout.chassis[block.members[0]].tier;
+        let uppers = spread.keys().copied().collect_vec();
+        let mut thin_uppers = HashSet::new();
+        for (&upper, &due) in spread {
+            let is_short = |id: &&ChassisId| layout.cables_between(**id, upper).len() < due;
+            let short = block.members.iter().filter(is_short).count();
+            if short > 2 && 2 * short > block.members.len() {
+                thin_uppers.insert(upper);
+            }
+        }
+        Self {
+            site,
+            block,
+            spread,
+            upward: PortHabits::of(site, &block.members, tier + 1),
+            downward: PortHabits::of(site, &uppers, tier),
+            thin_uppers,
+            reason: reason_of_total(site, block),
+        }
+    }
+
+    fn check(&self, deviations: &mut Deviations) {
+        for &id in &self.block.members {
+            let own = self.site.layout.spread(id);
+            if own == *self.spread {
+                continue;
+            }
+            for &upper in own.keys().merge(self.spread.keys()).dedup() {
+                let due = self.spread.get(&upper).copied().unwrap_or(0);
+                let runs = self.site.layout.cables_between(id, upper);
+                if runs.len() > due {
+                    deviations.strays.extend(self.surplus(id, upper, runs, due));
+                } else if runs.len() < due {
+                    deviations
+                        .missing
+                        .extend(self.shortfall(id, upper, due - runs.len(), due));
+                }
+            }
+        }
+    }
+
+    /// Of parallel cables, those at unusual ports are the ones too many.
+    fn surplus(&self, id: ChassisId, upper: ChassisId, runs: &[Run], due: usize) -> Vec<Stray> {
+        let usual_ends = |run: &&Run| {
+            u8::from(self.upward.leads(run.near, upper))
+                + u8::from(self.downward.leads(run.far, id))
+        };
+        let (name, upper_name) = (self.site.name(id), self.site.name(upper));
+        let predicate = format!(
+            "gives {name} {} to {upper_name}, where those like it have {due}",
+            words::count(runs.len(), "uplink")
+        );
+        let unusual = runs
+            .iter()
+            .rev()
+            .sorted_by_key(usual_ends)
+            .take(runs.len() - due);
+        let stray = |run: &Run| Stray {
+            run: *run,
+            joints: [Joint::Switch(id), Joint::Switch(upper)],
+            if_moved: Rule::CableMisplaced,
+            if_left: Rule::CableExtra,
+            predicate: predicate.clone(),
+            heading: Some(format!("{name} has uplinks that those like it lack")),
+        };
+        unusual.map(stray).collect()
+    }
+
+    fn shortfall(&self, id: ChassisId, upper: ChassisId, count: usize, due: usize) -> Vec<Missing> {
+        let site = self.site;
+        let mut owner = owner(site, id, self.block.uplinks, "uplink");
+        let mut reason = self.reason.clone();
+        if self.thin_uppers.contains(&upper) {
+            owner = self::owner(site, upper, due * self.block.members.len(), "downlink");
+            reason = format!("the switches like it have {due} to each switch below");
+        }
+        let mut near_ports = self.upward.free_ports(site, id, upper).into_iter();
+        let mut far_ports = self.downward.free_ports(site, upper, id).into_iter();
+        let missing = |_| Missing {
+            spots: [
+                site.spot_on(id, near_ports.next()),
+                site.spot_on(upper, far_ports.next()),
+            ],
+            joints: [Joint::Switch(id), Joint::Switch(upper)],
+            owner: owner.clone(),
+            reason: reason.clone(),
+        };
+        (0..count).map(missing).collect()
+    }
+}

@@ -1,0 +1,184 @@
+//! What a technician is to do about a finding.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::Site;
+use crate::{
+    diagnose::{Observation, Subject},
+    model::{ChassisId, PortId},
+    types::Guid,
+};
+
+pub(super) struct Fault {
+    pub observation: Observation,
+    pub steps: Vec<Step>,
+}
+
+impl From<Observation> for Fault {
+    fn from(observation: Observation) -> Self {
+        Self {
+            observation,
+            steps: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Serialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum Task {
+    /// Leave the cable at `at`, and move its other end from `now` to `wanted`.
+    Move,
+    /// Connect `at` to `wanted`. The cable may be there, and loose or dead.
+    Connect,
+    /// Take out the cable between `at` and `now`.
+    Remove,
+    /// Reseat or replace the cable between `at` and `now`.
+    Reseat,
+    /// Give the adapter at `at` a description of its own. It is cabled to `now`.
+    Describe,
+    /// Find out why the device or the row that the finding names is not in the fabric.
+    Find,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Step {
+    /// The place of its finding among `findings`, from 1.
+    pub finding: usize,
+    pub task: Task,
+    pub at: Spot,
+    pub now: Option<Spot>,
+    pub wanted: Option<Spot>,
+}
+
+/// One end of a cable.
+#[derive(Clone, Default, Serialize, JsonSchema)]
+pub(crate) struct Spot {
+    pub name: String,
+    /// Null for a device that is not in the fabric.
+    pub guid: Option<Guid>,
+    /// Null where the pattern does not tell which port.
+    pub port: Option<u8>,
+    /// What the panel calls the port, where that is not its number.
+    pub label: Option<String>,
+    #[serde(skip)]
+    pub node: Option<usize>,
+}
+
+impl Step {
+    pub(super) fn new(task: Task, at: Spot, now: Option<Spot>, wanted: Option<Spot>) -> Self {
+        Self {
+            finding: 0,
+            task,
+            at,
+            now,
+            wanted,
+        }
+    }
+
+    pub(super) fn of_finding(self, finding: usize) -> Self {
+        Self { finding, ..self }
+    }
+}
+
+impl Spot {
+    pub(super) fn named(name: String) -> Self {
+        Self {
+            name,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn id(&self) -> Option<PortId> {
+        Some(PortId {
+            node: self.node?,
+            number: self.port?,
+        })
+    }
+
+    /// With the panel's label, for someone who stands at the rack.
+    pub(super) fn in_full(&self) -> String {
+        match &self.label {
+            Some(label) => format!("{self} ({label})"),
+            None => self.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for Spot {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.port {
+            Some(port) => write!(f, "{}/{port}", self.name),
+            None => f.write_str(&self.name),
+        }
+    }
+}
+
+impl Site<'_> {
+    pub fn spot(&self, port: PortId) -> Spot {
+        let node = &self.fabric.nodes[port.node];
+        Spot {
+            name: node.label(),
+            guid: node.guid,
+            port: Some(port.number),
+            label: self.fabric.panel_label(port),
+            node: Some(port.node),
+        }
+    }
+
+    /// A port of a switch, or the switch alone where the port is not known.
+    pub fn spot_on(&self, id: ChassisId, port: Option<u8>) -> Spot {
+        let node = self.layout.chassis[id].nodes[0];
+        match port {
+            Some(number) => self.spot(PortId { node, number }),
+            None => Spot {
+                guid: self.fabric.nodes[node].guid,
+                node: Some(node),
+                ..Spot::named(self.name(id).to_owned())
+            },
+        }
+    }
+
+    pub fn subject(&self, spot: &Spot) -> Option<Subject> {
+        let node = spot.node?;
+        let mut subject = self.view.node_subject(node);
+        subject.port = spot.port.map(u32::from);
+        let node = &self.fabric.nodes[node];
+        if subject.host.is_none()
+            && let Some(host) = node.host_name()
+        {
+            subject.host = Some(host.to_owned());
+            subject.adapter = Some(node.adapter_name().to_owned()).filter(|name| !name.is_empty());
+        }
+        Some(subject)
+    }
+
+    /// By the settings. A switch that is ignored as a whole has its port 0 ignored too.
+    pub fn ignores(&self, spot: &Spot) -> bool {
+        match spot.node {
+            Some(node) => self.view.is_ignored(PortId {
+                node,
+                number: spot.port.unwrap_or(0),
+            }),
+            None => self.view.settings.ignores(&spot.name, None),
+        }
+    }
+
+    /// A finding about the ends that its steps name.
+    pub fn fault(&self, mut observation: Observation, steps: Vec<Step>) -> Fault {
+        for step in &steps {
+            let spots = [Some(&step.at), step.now.as_ref(), step.wanted.as_ref()];
+            let subjects = spots
+                .into_iter()
+                .flatten()
+                .filter_map(|spot| self.subject(spot));
+            observation.subjects.extend(subjects);
+        }
+        let subjects = std::mem::take(&mut observation.subjects);
+        observation.subjects = itertools::Itertools::unique(subjects.into_iter()).collect();
+        Fault { observation, steps }
+    }
+}

@@ -1,0 +1,128 @@
+//! A cabling plan: an installer's spreadsheet as CSV, UFM's NDT file, or any file with a fabric's links.
+
+mod headings;
+mod sheet;
+
+use std::{fmt, path::Path};
+
+use self::sheet::Sheet;
+use super::{CaptureSet, Content, opening::is_capture, tool_output};
+use crate::capture::{FileError, read_whole};
+
+/// What people write where a port has no cable.
+const NOTHING: [&str; 8] = ["", "-", "n/a", "none", "spare", "empty", "unused", "free"];
+
+const NO_PLAN: &str =
+    "has no row of headings such as `From, From Port, To, To Port`, and is no topology file";
+
+#[derive(Default)]
+pub(crate) struct CablingPlan {
+    pub cables: Vec<PlannedCable>,
+    /// Rows that have one end, as a sheet that lists every port has.
+    pub spare_ports: Vec<SparePort>,
+    pub flaws: Vec<RowFlaw>,
+    /// Why it may lack cables, where it comes from a damaged topology file.
+    pub gaps: Vec<String>,
+}
+
+pub(crate) struct PlannedCable {
+    /// As in `row 12 of plan.csv`.
+    pub place: String,
+    pub ends: [PlannedEnd; 2],
+}
+
+pub(crate) struct SparePort {
+    pub place: String,
+    pub end: PlannedEnd,
+}
+
+pub(crate) struct RowFlaw {
+    pub place: String,
+    pub cause: String,
+}
+
+/// The cells as they were written. Only the fabric can say what they mean.
+pub(crate) struct PlannedEnd {
+    pub device: String,
+    pub adapter: String,
+    pub port: String,
+}
+
+pub(crate) enum PlanFile {
+    Sheet(CablingPlan),
+    Fabric(Content),
+}
+
+impl fmt::Display for PlannedEnd {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let port = self
+            .port
+            .strip_prefix(&self.device)
+            .unwrap_or(&self.port)
+            .trim();
+        let name = format!("{} {}", self.device, self.adapter);
+        let name = name.trim_end();
+        match port {
+            "" => f.write_str(name),
+            _ if port.starts_with(|letter: char| letter.is_ascii_digit()) => {
+                write!(f, "{name}/{port}")
+            }
+            _ => write!(f, "{name} {port}"),
+        }
+    }
+}
+
+impl CablingPlan {
+    pub fn extend(&mut self, other: Self) {
+        self.cables.extend(other.cables);
+        self.spare_ports.extend(other.spare_ports);
+        self.flaws.extend(other.flaws);
+        self.gaps.extend(other.gaps);
+    }
+
+    fn add_row(&mut self, place: String, ends: [PlannedEnd; 2]) {
+        let is_blank = |end: &PlannedEnd| NOTHING.contains(&end.device.to_lowercase().as_str());
+        let has_port_alone = |end: &PlannedEnd| {
+            end.device.is_empty() && !NOTHING.contains(&end.port.to_lowercase().as_str())
+        };
+        if ends.iter().any(has_port_alone) {
+            let cause = "a port has no device; fill in merged cells".into();
+            self.flaws.push(RowFlaw { place, cause });
+        } else if !ends.iter().any(is_blank) {
+            self.cables.push(PlannedCable { place, ends });
+        } else if let Some(end) = ends.into_iter().find(|end| !is_blank(end)) {
+            self.spare_ports.push(SparePort { place, end });
+        }
+    }
+}
+
+impl PlanFile {
+    pub fn load(path: &Path) -> Result<Self, FileError> {
+        Self::of_bytes(&read_whole(path)?, path)
+    }
+
+    pub fn of_bytes(bytes: &[u8], path: &Path) -> Result<Self, FileError> {
+        if !is_capture(bytes) {
+            let text = tool_output::text_of(bytes, path)?;
+            let near_miss = match sheet::read(&text, path)? {
+                Sheet::Read(plan) => return Ok(Self::Sheet(plan)),
+                Sheet::NoHeadings(near_miss) => near_miss,
+            };
+            if tool_output::ToolOutput::read(&text, path)?
+                .of_fabrics
+                .is_empty()
+            {
+                let other_kind = tool_output::unread_kind(&text).map(str::to_owned);
+                let cause = near_miss.or(other_kind).unwrap_or(NO_PLAN.into());
+                return Err(FileError::new(path, cause));
+            }
+        }
+        match &CaptureSet::of_bytes(bytes, path)?.entries[..] {
+            [only] => Ok(Self::Fabric(only.load()?)),
+            _ => Err(FileError::new(
+                path,
+                "holds several fabrics or hosts; a plan is of one fabric",
+            )),
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Groups: the hosts that are cabled to the same leaves, and the leaf that each of their adapters goes to.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use itertools::Itertools;
+
+use super::{
+    Chassis, ChassisId, Run,
+    likeness::{family, sort_by_switches},
+};
+use crate::{
+    model::{Fabric, PortId},
+    types::commonest,
+};
+
+pub(crate) struct CabledHost {
+    pub name: String,
+    /// In the order of their roles.
+    pub links: Vec<HostLink>,
+}
+
+pub(crate) struct HostLink {
+    /// What the same port is called on every host of the kind, such as `mlx5_0` or `HCA-1 port 2`.
+    pub role: String,
+    pub adapter: PortId,
+    pub switch_port: PortId,
+    pub leaf: ChassisId,
+}
+
+pub(crate) struct Group {
+    /// Places in `Layout::hosts`, of the hosts that are of the group's kind.
+    pub members: Vec<usize>,
+    /// Hosts of other kinds on the same leaves, such as a storage server.
+    pub guests: Vec<usize>,
+    pub rails: Vec<Rail>,
+    /// The roles go to several leaves, and each keeps to its own.
+    pub has_rails: bool,
+}
+
+pub(crate) struct Rail {
+    pub role: String,
+    pub leaf: ChassisId,
+    /// How many members have it there.
+    pub agreed: usize,
+}
+
+impl CabledHost {
+    pub fn roles(&self) -> Vec<&str> {
+        self.links.iter().map(|link| link.role.as_str()).collect()
+    }
+
+    pub fn link(&self, role: &str) -> Option<&HostLink> {
+        self.links.iter().find(|link| link.role == role)
+    }
+
+    pub fn family(&self) -> String {
+        family(&self.name)
+    }
+}
+
+impl Group {
+    pub fn leaves(&self) -> BTreeSet<ChassisId> {
+        self.rails.iter().map(|rail| rail.leaf).collect()
+    }
+}
+
+/// Where two ports have one name and role, nobody can say which host is which, so those are left out.
+pub(super) fn hosts(fabric: &Fabric, all: &[Chassis]) -> Vec<CabledHost> {
+    let mut by_name: HashMap<&str, Vec<HostLink>> = HashMap::new();
+    for (leaf, chassis) in all.iter().enumerate() {
+        for &Run { near, far } in &chassis.to_hosts {
+            let node = &fabric.nodes[far.node];
+            let Some(name) = node.host_name() else {
+                continue;
+            };
+            let role = match far.number {
+                1 => node.adapter_name().to_owned(),
+                port => format!("{} port {port}", node.adapter_name()),
+            };
+            by_name.entry(name).or_default().push(HostLink {
+                role,
+                adapter: far,
+                switch_port: near,
+                leaf,
+            });
+        }
+    }
+    let mut hosts = Vec::new();
+    for (name, mut links) in by_name {
+        if links.iter().map(|link| &link.role).all_unique() {
+            links.sort_by(|a, b| natord::compare(&a.role, &b.role));
+            let name = name.to_owned();
+            hosts.push(CabledHost { name, links });
+        }
+    }
+    hosts.sort_by(|a, b| natord::compare(&a.name, &b.name));
+    hosts
+}
+
+pub(super) fn of_hosts(hosts: &[CabledHost]) -> Vec<Group> {
+    let leaves_of = |host: &CabledHost| host.links.iter().map(|link| link.leaf).collect();
+    let leaves: Vec<BTreeSet<ChassisId>> = hosts.iter().map(leaves_of).collect();
+    let mut groups: Vec<Group> = sort_by_switches(&leaves)
+        .into_iter()
+        .map(|places| group(hosts, places))
+        .collect();
+    // One group may keep to rails by chance, so all with the same roles are judged together.
+    let roles_of = |group: &Group| {
+        group
+            .rails
+            .iter()
+            .map(|rail| rail.role.clone())
+            .collect_vec()
+    };
+    let with_several_leaves = groups.iter_mut().filter(|group| group.leaves().len() > 1);
+    for alike in with_several_leaves
+        .into_group_map_by(|group| roles_of(group))
+        .into_values()
+    {
+        let (mut agreed, mut all) = (0, 0);
+        for group in &alike {
+            agreed += group.rails.iter().map(|rail| rail.agreed).sum::<usize>();
+            all += group.rails.len() * group.members.len();
+        }
+        for group in alike {
+            group.has_rails = 4 * agreed >= 3 * all && group.members.len() > 1;
+        }
+    }
+    groups
+}
+
+fn group(hosts: &[CabledHost], places: Vec<usize>) -> Group {
+    let by_size = |place: &usize| (hosts[*place].links.len(), hosts[*place].roles());
+    let usual_roles = commonest(places.iter().map(by_size))
+        .unwrap_or_default()
+        .0
+        .1;
+    let usual_family = places
+        .iter()
+        .filter(|place| hosts[**place].roles() == usual_roles)
+        .map(|place| hosts[*place].family());
+    let usual_family = commonest(usual_family).unwrap_or_default().0;
+    let (members, guests): (Vec<usize>, Vec<usize>) = places.iter().partition(|place| {
+        let host = &hosts[**place];
+        let shared = usual_roles.iter().filter(|role| host.link(role).is_some());
+        2 * shared.count() > usual_roles.len() || host.family() == usual_family
+    });
+    let mut leaves: BTreeMap<&str, Vec<ChassisId>> = BTreeMap::new();
+    for link in members.iter().flat_map(|place| &hosts[*place].links) {
+        leaves.entry(&link.role).or_default().push(link.leaf);
+    }
+    let mut rails = Vec::new();
+    for (role, leaves) in leaves {
+        let is_usual = usual_roles.contains(&role) || 2 * leaves.len() > members.len();
+        if let Some((leaf, agreed)) = commonest(leaves).filter(|_| is_usual) {
+            let role = role.to_owned();
+            rails.push(Rail { role, leaf, agreed });
+        }
+    }
+    rails.sort_by(|a, b| natord::compare(&a.role, &b.role));
+    Group {
+        members,
+        guests,
+        rails,
+        has_rails: false,
+    }
+}
