@@ -145,6 +145,24 @@ pub fn fold<'a>(hosts: impl IntoIterator<Item = &'a str>) -> String {
         .join(",")
 }
 
+/// Folded, with spaces at which a line can wrap. Names that are no host names stay whole.
+pub fn for_prose<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let is_plain = |name: &&str| !name.contains([' ', ',', '[', ']']);
+    let (plain, others): (Vec<&str>, Vec<&str>) = names.into_iter().partition(is_plain);
+    let mut spaced = String::new();
+    let mut is_in_brackets = false;
+    for letter in fold(plain).chars() {
+        spaced.push(letter);
+        match letter {
+            '[' | ']' => is_in_brackets = letter == '[',
+            ',' if !is_in_brackets => spaced.push(' '),
+            _ => {}
+        }
+    }
+    let parts = [spaced.as_str()].into_iter().chain(others);
+    parts.filter(|part| !part.is_empty()).join(", ")
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -90,7 +90,7 @@ impl Gap {
 }
 
 fn names(site: &Site, switches: &[ChassisId]) -> String {
-    hostlist::fold(switches.iter().map(|id| site.name(*id)))
+    hostlist::for_prose(switches.iter().map(|id| site.name(*id)))
 }
 
 fn gaps_of(site: &Site, block: &Block) -> Vec<Gap> {

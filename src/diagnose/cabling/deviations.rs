@@ -29,7 +29,7 @@ pub(super) struct Stray {
     pub if_left: Rule,
     /// What is wrong with it, as in `joins two leaves`.
     pub predicate: String,
-    /// Strays with the same heading and no other place are one finding.
+    /// Strays with the same heading are one finding.
     pub heading: Option<String>,
 }
 
@@ -80,24 +80,14 @@ impl Deviations {
                 faults.push(self.swapped(site, swap));
             }
         }
-        for moved in repairs.moves {
-            if is_judged(moved.stray.cable) {
-                faults.push(self.moved(site, moved));
-            }
+        let moves = repairs.moves.into_iter().filter(|moved| is_judged(moved.stray.cable));
+        for moves in self.by_heading(moves, |moved| moved.stray.cable) {
+            faults.push(self.moved(site, &moves));
         }
-        let mut by_heading: BTreeMap<&str, Vec<&Stray>> = BTreeMap::new();
-        for cable in repairs
-            .left_strays
-            .into_iter()
-            .filter(|cable| is_judged(*cable))
-        {
-            let stray = &self.strays[cable];
-            match &stray.heading {
-                Some(heading) => by_heading.entry(heading).or_default().push(stray),
-                None => faults.push(surplus(site, &[stray])),
-            }
+        let left = repairs.left_strays.into_iter().filter(|cable| is_judged(*cable));
+        for cables in self.by_heading(left, |cable| *cable) {
+            faults.push(surplus(site, &cables.iter().map(|cable| &self.strays[*cable]).collect_vec()));
         }
-        faults.extend(by_heading.values().map(|strays| surplus(site, strays)));
         let mut by_owner: BTreeMap<&Owner, Vec<&Missing>> = BTreeMap::new();
         for missing in repairs
             .left_missing
@@ -114,6 +104,20 @@ impl Deviations {
                 .map(|(owner, all)| lacking(site, owner, all)),
         );
         faults
+    }
+
+    /// Sorts into findings. `cable_of` gives the stray that an item is about.
+    fn by_heading<T>(&self, items: impl Iterator<Item = T>, cable_of: fn(&T) -> usize) -> Vec<Vec<T>> {
+        let mut alone = Vec::new();
+        let mut together: BTreeMap<&str, Vec<T>> = BTreeMap::new();
+        for item in items {
+            match &self.strays[cable_of(&item)].heading {
+                Some(heading) => together.entry(heading).or_default().push(item),
+                None => alone.push(vec![item]),
+            }
+        }
+        alone.extend(together.into_values());
+        alone
     }
 
     fn swapped(&self, site: &Site, swap: [Move; 2]) -> Fault {
@@ -147,8 +151,14 @@ impl Deviations {
                 Some(wanted),
             ));
         }
-        let reasons = swap.map(|half| self.missing[half.missing.cable].reason.clone());
-        evidence.extend(reasons.into_iter().dedup());
+        for half in swap {
+            let stray = &self.strays[half.stray.cable];
+            evidence.push(match stray.joints {
+                [Joint::Switch(_), _] => format!("one cable {}", stray.predicate),
+                _ => self.missing[half.missing.cable].reason.clone(),
+            });
+        }
+        evidence.dedup();
         site.fault(
             site.warn(Rule::CablesSwapped, [], summary)
                 .evidence(evidence),
@@ -156,36 +166,32 @@ impl Deviations {
         )
     }
 
-    fn moved(&self, site: &Site, moved: Move) -> Fault {
-        let (stray, missing) = (
-            &self.strays[moved.stray.cable],
-            &self.missing[moved.missing.cable],
-        );
-        let kept = site.spot(stray.end(moved.stray.side));
-        let now = site.spot(stray.end(1 - moved.stray.side));
-        let wanted = missing.spots[1 - moved.missing.side].clone();
-        let summary = format!("{kept} goes to {now}, and should go to {wanted}");
-        let mut evidence = vec![
-            format!("the cable {}", stray.predicate),
-            missing.reason.clone(),
-        ];
-        let mut action = format!(
-            "Move the cable from {} to {}.",
-            now.in_full(),
-            wanted.in_full()
-        );
-        if let Some(holder) = wanted.id().and_then(|port| site.fabric.peer_of(port)) {
-            evidence.push(format!("{wanted} now goes to {}", site.spot(holder)));
-            action += " Free that port first.";
+    fn moved(&self, site: &Site, moves: &[Move]) -> Fault {
+        let mut lines = Vec::new();
+        let mut reasons = Vec::new();
+        let mut steps = Vec::new();
+        let mut action = String::new();
+        for moved in moves {
+            let (stray, missing) = (&self.strays[moved.stray.cable], &self.missing[moved.missing.cable]);
+            let kept = site.spot(stray.end(moved.stray.side));
+            let now = site.spot(stray.end(1 - moved.stray.side));
+            let wanted = missing.spots[1 - moved.missing.side].clone();
+            lines.push(format!("{kept} goes to {now}, and should go to {wanted}"));
+            reasons.push(format!("the cable {}", stray.predicate));
+            reasons.push(missing.reason.clone());
+            action = format!("Move the cable from {} to {}.", now.in_full(), wanted.in_full());
+            if let Some(holder) = wanted.id().and_then(|port| site.fabric.peer_of(port)) {
+                reasons.push(format!("{wanted} now goes to {}", site.spot(holder)));
+                action += " Free that port first.";
+            }
+            steps.push(Step::new(Task::Move, kept, Some(now), Some(wanted)));
         }
-        let observation = site
-            .warn(stray.if_moved, [], summary)
-            .evidence(evidence)
-            .action(action);
-        site.fault(
-            observation,
-            vec![Step::new(Task::Move, kept, Some(now), Some(wanted))],
-        )
+        let first = &self.strays[moves[0].stray.cable];
+        let observation = match &first.heading {
+            Some(heading) if moves.len() > 1 => site.warn(first.if_moved, [], heading.clone()).evidence(lines),
+            _ => site.warn(first.if_moved, [], lines.remove(0)).action(action),
+        };
+        site.fault(observation.evidence(reasons.into_iter().unique()), steps)
     }
 }
 

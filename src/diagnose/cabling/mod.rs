@@ -40,6 +40,7 @@ pub(crate) struct CablingCheck {
     #[serde(flatten)]
     pub diagnosis: Diagnosis,
     pub shape: Shape,
+    /// Empty where only part of the fabric is known.
     pub leaves: Vec<Leaf>,
     /// What a technician is to do, in the order of the findings.
     pub work: Vec<Step>,
@@ -192,6 +193,7 @@ fn by_own_pattern(
     }
     strays::find_between_tiers(site, deviations);
     uplinks::check(site, deviations, report);
+    strays::part_from_missing(deviations);
     rails::check(site, deviations, report);
     faults.extend(absent::check(site));
     faults.extend(shape::remarks(site).into_iter().map(Fault::from));

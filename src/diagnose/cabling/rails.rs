@@ -28,9 +28,7 @@ pub(super) fn check(site: &Site, deviations: &mut Deviations, report: &mut Repor
                 report.skip(Rule::WrongRail, reason, &host.name);
             }
             if group.members.len() > 1 && !census.is_own_kind(host, group) {
-                Comparison { site, group, host }.check(deviations);
-            }
-        }
+                Comparison { site, group, host }.check(deviations, report); } }
     }
 }
 
@@ -68,20 +66,41 @@ struct Comparison<'a> {
 }
 
 impl Comparison<'_> {
-    fn check(&self, deviations: &mut Deviations) {
-        if self.group.has_rails && self.has_other_names() {
-            return self.check_by_leaves(deviations);
+    fn check(&self, deviations: &mut Deviations, report: &mut Report) {
+        let unreached = if self.group.has_rails && self.has_other_names() {
+            self.check_by_leaves(deviations)
+        } else {
+            self.check_by_roles(deviations)
+        };
+        for rail in unreached {
+            // Of two small hosts that differ, neither is the rule.
+            if rail.agreed < 2 && self.group.rails.len() < 4 {
+                continue;
+            }
+            if self.may_be_unnamed(rail.leaf) {
+                let reason = "an adapter without a name of its own may be the one that seems to be missing from";
+                report.skip(Rule::HostShort, reason, &self.host.name);
+            } else {
+                let near = Spot::named(format!("{} {}", self.host.name, rail.role));
+                deviations.missing.push(self.missing(rail, near, Joint::Unknown));
+            }
         }
-        let spare_adapters = self.host.links.len() >= self.group.rails.len();
+    }
+
+    /// Notes the links that are misplaced, and gives the rails that have none.
+    fn check_by_roles(&self, deviations: &mut Deviations) -> Vec<&Rail> {
+        let has_as_many = self.host.links.len() >= self.group.rails.len();
+        let mut unreached = Vec::new();
         for rail in &self.group.rails {
             match self.host.link(&rail.role) {
-                None if !spare_adapters => deviations.missing.extend(self.absent(rail, &rail.role)),
+                None if !has_as_many => unreached.push(rail),
                 Some(link) if link.leaf != rail.leaf && self.group.has_rails => {
                     self.misplaced(link, rail, deviations);
                 }
                 _ => {}
             }
         }
+        unreached
     }
 
     /// Its adapters have names that the others' lack, or have moved up because the driver did not find one.
@@ -108,7 +127,8 @@ impl Comparison<'_> {
                 .all(|link| later_rails.any(|rail| rail.leaf == link.leaf))
     }
 
-    fn check_by_leaves(&self, deviations: &mut Deviations) {
+    /// The same where the names of its adapters say nothing.
+fn check_by_leaves(&self, deviations: &mut Deviations) -> Vec<&Rail> {
         let mut elsewhere = self.host.links.iter().collect_vec();
         let mut unreached = Vec::new();
         for rail in &self.group.rails {
@@ -117,20 +137,17 @@ impl Comparison<'_> {
                 None => unreached.push(rail),
             }
         }
-        let mut elsewhere = elsewhere.into_iter();
-        for rail in unreached {
-            match elsewhere.next() {
-                Some(link) => self.misplaced(link, rail, deviations),
-                None => deviations.missing.extend(self.absent(rail, &rail.role)),
-            }
-        }
-    }
+        for (link, rail) in elsewhere.iter().zip(&unreached) {
+ self.misplaced(link, rail, deviations);
+}
+unreached.split_off(elsewhere.len().min(unreached.len()))
+}
 
-    /// The port number that the host has on most of its leaves.
+/// The port number that the host has on most of its leaves.
     fn usual_port(&self) -> Option<u8> {
         let links = &self.host.links;
         let (port, agreed) = commonest(links.iter().map(|link| link.switch_port.number))?;
-        (2 * agreed > links.len() && self.group.has_rails).then_some(port)
+        (2 * agreed > links.len() && self.group.has_aligned_ports).then_some(port)
     }
 
     fn spot_on(&self, leaf: ChassisId) -> Spot {
@@ -144,7 +161,7 @@ impl Comparison<'_> {
         let due = self.group.rails.len();
         Missing {
             spots: [near, self.spot_on(rail.leaf)],
-            joints: [joint, Joint::LeafOfHost(rail.leaf)],
+            joints: [joint, Joint::Loose(rail.leaf)],
             owner: Owner {
                 rule: Rule::HostShort,
                 name: self.host.name.clone(),
@@ -160,31 +177,22 @@ impl Comparison<'_> {
         }
     }
 
-    fn absent(&self, rail: &Rail, role: &str) -> Option<Missing> {
-        if self.may_be_unnamed(rail.leaf) {
-            return None;
-        }
-        let near = Spot::named(format!("{} {role}", self.host.name));
-        Some(self.missing(rail, near, Joint::Unknown))
-    }
-
     /// The adapter may be there with a factory description, which is a finding of its own.
     fn may_be_unnamed(&self, leaf: ChassisId) -> bool {
         let runs = &self.site.layout.chassis[leaf].to_hosts;
-        let is_at_usual_port = |run: &&Run| {
-            let is_telling = self.host.links.len() > 1;
-            self.usual_port()
-                .is_none_or(|port| port == run.near.number || !is_telling)
-        };
-        let is_unnamed = |port: PortId| !self.site.layout.is_of_known_host(port);
+        let is_at_usual_port = |run: &&Run| self.usual_port().is_none_or(|port| port == run.near.number);
+ let is_unnamed = |port: PortId| !self.site.layout.is_of_known_host(port);
         runs.iter()
             .filter(is_at_usual_port)
             .any(|run| is_unnamed(run.far))
     }
 
     fn misplaced(&self, link: &HostLink, rail: &Rail, deviations: &mut Deviations) {
-        // In a tie, nobody can say which is the rail.
-        if 2 * rail.agreed <= self.group.members.len() && rail.agreed < 3
+        
+        let members = self.group.members.iter().map(|place| &self.site.layout.hosts[*place]);
+ let on_same_leaf = members.filter_map(|host| host.link(&rail.role)).filter(|other| other.leaf == link.leaf);
+ // In a tie, nobody can say which is the rail.
+if on_same_leaf.count() >= rail.agreed
             || self.overflows(link, rail)
         {
             return;
@@ -195,7 +203,7 @@ impl Comparison<'_> {
                 near: link.adapter,
                 far: link.switch_port,
             },
-            joints: [adapter, Joint::LeafOfHost(link.leaf)],
+            joints: [adapter, Joint::Loose(link.leaf)],
             if_moved: Rule::WrongRail,
             if_left: Rule::WrongRail,
             predicate: "is on another leaf than the rest of its rail".into(),

@@ -9,8 +9,8 @@ use crate::model::{ChassisId, PortId};
 pub(super) enum Joint {
     Port(PortId),
     Switch(ChassisId),
-    /// A leaf, for a host's cable. That cable is mended from the host's end, never from this one.
-    LeafOfHost(ChassisId),
+    /// A switch at which the cable is not to stay, as a host's cable is moved at its leaf.
+    Loose(ChassisId),
     /// A device that is not in the fabric, or a spine that the pattern does not name.
     Unknown,
 }
@@ -49,8 +49,8 @@ impl Joint {
         match (self, other) {
             (Self::Port(one), Self::Port(other)) => one == other,
             (
-                Self::Switch(one) | Self::LeafOfHost(one),
-                Self::Switch(other) | Self::LeafOfHost(other),
+                Self::Switch(one) | Self::Loose(one),
+                Self::Switch(other) | Self::Loose(other),
             ) => one == other,
             _ => false,
         }
@@ -208,7 +208,7 @@ fn only(mut moves: impl Iterator<Item = Move>) -> Option<Move> {
 
 fn place_of(joint: Joint) -> Joint {
     match joint {
-        Joint::LeafOfHost(leaf) => Joint::Switch(leaf),
+        Joint::Loose(leaf) => Joint::Switch(leaf),
         other => other,
     }
 }

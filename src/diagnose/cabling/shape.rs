@@ -64,6 +64,9 @@ impl Leaf {
             rates.map(|rate| rate.map(Rate::data_gbps)).sum()
         };
         let mut leaves = Vec::new();
+        if !site.fabric.coverage.links {
+ return leaves;
+ }
         for id in layout.in_tier(LEAVES) {
             let chassis = &layout.chassis[id];
             let (down, up) = (&chassis.to_hosts, layout.uplinks(id).collect_vec());
@@ -118,9 +121,9 @@ pub(super) fn remarks(site: &Site) -> Vec<Observation> {
         .flat_map(|chassis| &chassis.to_hosts)
         .collect_vec();
     if !high.is_empty() {
-        let verb = if high.len() == 1 { "is" } else { "are" };
+        let place = if high.len() == 1 { "is on a switch" } else { "are on switches" };
         let summary = format!(
-            "{} {verb} on switches above the leaves",
+            "{} {place} above the leaves",
             words::count(high.len(), "adapter")
         );
         let evidence = high.iter().map(|run| site.fabric.link_label(run.link()));

@@ -1,6 +1,8 @@
 //! Cables that no tree has: loopbacks, and those that do not join one tier to the next.
 
-use super::{
+use std::collections::HashSet;
+
+use super::{repairs::Joint,
     Site,
     deviations::{Deviations, Stray},
 };
@@ -70,6 +72,28 @@ pub(super) fn find_between_tiers(site: &Site, deviations: &mut Deviations) {
                 deviations
                     .strays
                     .push(stray(site, *run, rule, predicate.clone()));
+            }
+        }
+    }
+}
+
+/// Where the port of a missing uplink is known and empty, a stray at another port is a second mistake.
+pub(super) fn part_from_missing(deviations: &mut Deviations) {
+    let mut with_port_in_use = HashSet::new();
+    for missing in &deviations.missing {
+        for (joint, spot) in missing.joints.iter().zip(&missing.spots) {
+            if spot.port.is_none() {
+                with_port_in_use.insert(*joint);
+            }
+        }
+    }
+    for stray in &mut deviations.strays {
+        for joint in &mut stray.joints {
+            if let Joint::Switch(id) = *joint
+                && matches!(stray.if_left, Rule::Loopback | Rule::LinkWithinTier)
+                && !with_port_in_use.contains(joint)
+            {
+                *joint = Joint::Loose(id);
             }
         }
     }

@@ -154,7 +154,7 @@ impl<'a> Comparison<'a> {
             if_moved: Rule::CableMisplaced,
             if_left: Rule::CableExtra,
             predicate: predicate.clone(),
-            heading: Some(format!("{name} has uplinks that those like it lack")),
+            heading: Some(format!("the uplinks of {name} are uneven")),
         };
         unusual.map(stray).collect()
     }

@@ -41,11 +41,8 @@ fn describe(shape: &Shape) -> String {
         ),
     };
     if shape.directors > 0 {
-        text += &format!(
-            " That counts {} as one switch each.",
-            words::count(shape.directors, "director")
-        );
-    }
+        text += " A director counts as one switch.";
+}
     if shape.groups > 0 {
         let groups = words::count(shape.groups, "group");
         text += &format!(" It has {groups} of hosts on up to {} rails.", shape.rails);
@@ -72,25 +69,9 @@ fn write_leaves(out: &mut dyn Write, leaves: &[Leaf]) -> io::Result<()> {
         .sorted_by(|a, b| ratio(b).total_cmp(&ratio(a)));
     writeln!(out, "\nOVERSUBSCRIPTION  HOST LINKS  UPLINKS  LEAVES")?;
     for row in in_order.map(figures).unique() {
-        let list = hostlist::fold(names[&row].iter().copied());
-        paragraph(out, &row, &with_spaces(&list))?;
+        paragraph(out, &row, &hostlist::for_prose(names[&row].iter().copied()))?;
     }
     Ok(())
-}
-
-/// Lets a long hostlist wrap, but not within brackets.
-fn with_spaces(hostlist: &str) -> String {
-    let mut spaced = String::new();
-    let mut is_in_brackets = false;
-    for letter in hostlist.chars() {
-        spaced.push(letter);
-        match letter {
-            '[' | ']' => is_in_brackets = letter == '[',
-            ',' if !is_in_brackets => spaced.push(' '),
-            _ => {}
-        }
-    }
-    spaced
 }
 
 pub fn write_work(out: &mut dyn Write, check: &CablingCheck) -> io::Result<()> {

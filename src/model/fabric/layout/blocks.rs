@@ -36,7 +36,7 @@ pub(super) fn find(fabric: &Fabric, layout: &Layout) -> Vec<Block> {
             };
             let usual_kind = Kind::of(fabric, layout, &whole.members);
             let (other_design, usual): (Vec<_>, Vec<_>) = whole.members.iter().partition(|id| {
-                let is_other_kind = || Kind::of(fabric, layout, &[**id]) != usual_kind;
+                let is_other_kind = || Kind::of(fabric, layout, &[**id]).differs_from(&usual_kind);
  whole.is_other_design(layout, **id, is_other_kind)
             });
             blocks.extend(Block::of(layout, usual));
@@ -51,8 +51,7 @@ pub(super) fn find(fabric: &Fabric, layout: &Layout) -> Vec<Block> {
     blocks
 }
 
-/// The commonest family of names among some switches, and among their hosts.
-#[derive(PartialEq)]
+/// The family of names that prevails among some switches, and among their hosts.
 struct Kind {
     switches: Option<String>,
     hosts: Option<String>,
@@ -61,14 +60,25 @@ struct Kind {
 impl Kind {
     fn of(fabric: &Fabric, layout: &Layout, switches: &[ChassisId]) -> Self {
         let chassis = switches.iter().map(|id| &layout.chassis[*id]);
-        let own_names = chassis.clone().map(|chassis| &fabric.nodes[chassis.nodes[0]].name);
-        let runs = chassis.flat_map(|chassis| &chassis.to_hosts);
+        let own = chassis.clone().filter_map(|chassis| chassis.family.clone());
+ let runs = chassis.flat_map(|chassis| &chassis.to_hosts);
         let host_names = runs.filter_map(|run| fabric.nodes[run.far.node].host_name());
         Self {
-            switches: commonest(own_names.map(|name| family(name))).map(|(name, _)| name),
-            hosts: commonest(host_names.map(family)).map(|(name, _)| name),
-        }
-    }
+ switches: prevailing(own),
+ hosts: prevailing(host_names.map(family)),
+}
+}
+
+fn differs_from(&self, other: &Self) -> bool {
+ let differ = |one: &Option<String>, other: &Option<String>| one.is_some() && other.is_some() && one != other;
+ differ(&self.switches, &other.switches) || differ(&self.hosts, &other.hosts)
+}
+}
+
+fn prevailing(families: impl Iterator<Item = String>) -> Option<String> {
+ let families = families.collect_vec();
+ let (usual, count) = commonest(&families)?;
+ (3 * count > 2 * families.len()).then(|| usual.clone())
 }
 
 fn total(spread: &Spread) -> usize {
@@ -123,8 +133,7 @@ impl Block {
             return false;
         }
         let downlinks = layout.downlink_count(id);
-        let is_in_proportion =
-            downlinks < self.downlinks && downlinks * self.uplinks <= self.downlinks * total(&own);
+        let is_in_proportion = total(&own) < self.uplinks && downlinks < self.downlinks && downlinks * self.uplinks <= self.downlinks * total(&own);
         let is_nearly_empty = 2 * downlinks < self.downlinks;
         // Chance does not take the same number of cables from every spine.
         let is_even = own.len() > 2
@@ -147,9 +156,9 @@ fn usual_spread(layout: &Layout, members: &[ChassisId], spreads: &[Spread]) -> S
     let tier = layout.chassis[members[0]].tier;
     counts.retain(|upper, counts| {
         let all_below = layout.cables_to(*upper, tier).count();
-        2 * counts.len() > members.len()
-            || 2 * counts.len() > all_below
-            || counts.len() == all_below
+        // A spine that is only half cabled belongs too, but not a switch that is there for its hosts.
+let is_their_own = 2 * counts.len() > all_below && layout.chassis[*upper].to_hosts.is_empty();
+2 * counts.len() > members.len() || is_their_own
     });
     let overall = commonest(counts.values().flatten().copied()).map_or(0, |(count, _)| count);
     let due = |counts: &[usize]| match commonest(counts.iter().copied()) {
@@ -172,11 +181,10 @@ fn is_kept_to(usual: &Spread, spreads: &[Spread]) -> bool {
         agreeing += usual.iter().filter(agrees).count();
     }
     let with_more = spreads.iter().filter(|spread| total(spread) > total(usual));
-    let has_rule = spreads.iter().any(|spread| spread == usual)
-        || 8 * agreeing >= 7 * usual.len() * spreads.len()
-            && !spreads.iter().map(total).all_equal();
-    !usual.is_empty()
-        && has_rule
-        && 3 * agreeing >= 2 * usual.len() * spreads.len()
-        && 2 * with_more.count() < spreads.len()
+    let cells = usual.len() * spreads.len();
+// Where the uplinks can be shared out evenly, that is what was meant.
+let divides_evenly = usual.values().all_equal() && spreads.iter().any(|spread| total(spread) == total(usual));
+let has_example = spreads.iter().any(|spread| spread == usual);
+let is_mostly_kept = divides_evenly && 2 * agreeing >= cells || has_example && 3 * agreeing >= 2 * cells;
+!usual.is_empty() && is_mostly_kept && 2 * with_more.count() < spreads.len()
 }

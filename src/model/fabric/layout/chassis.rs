@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::Run;
+use super::{Run, family};
 use crate::{
     model::{Fabric, Node},
     types::Guid,
@@ -14,6 +14,8 @@ pub(crate) type ChassisId = usize;
 #[derive(Default)]
 pub(crate) struct Chassis {
     pub name: String,
+    /// Of its name, unless that is a factory's.
+    pub family: Option<String>,
     /// Its chips, of which most have one.
     pub nodes: Vec<usize>,
     pub tier: usize,
@@ -71,6 +73,8 @@ pub(super) fn assemble(fabric: &Fabric) -> (Vec<Chassis>, Vec<Option<ChassisId>>
     }
     for (id, chassis) in all.iter_mut().enumerate() {
         chassis.name = name_of(fabric, &chassis.nodes);
+        let chip = &fabric.nodes[chassis.nodes[0]];
+        chassis.family = (!chip.shares_name).then(|| family(&chip.name));
         for (near, port) in chassis.nodes.iter().flat_map(|node| fabric.ports_of(*node)) {
             let Some(far) = port.peer else { continue };
             let run = Run { near, far };

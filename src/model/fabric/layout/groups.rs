@@ -13,6 +13,8 @@ use crate::{
     types::commonest,
 };
 
+const MOST_KINDS_ON_A_LEAF: usize = 3;
+
 pub(crate) struct CabledHost {
     pub name: String,
     /// In the order of their roles.
@@ -28,13 +30,14 @@ pub(crate) struct HostLink {
 }
 
 pub(crate) struct Group {
-    /// Places in `Layout::hosts`, of the hosts that are of the group's kind.
+    /// Places in `Layout::hosts`.
     pub members: Vec<usize>,
-    /// Hosts of other kinds on the same leaves, such as a storage server.
-    pub guests: Vec<usize>,
+    
     pub rails: Vec<Rail>,
     /// The roles go to several leaves, and each keeps to its own.
     pub has_rails: bool,
+/// Most members have the same port number on each of their leaves.
+pub has_aligned_ports: bool,
 }
 
 pub(crate) struct Rail {
@@ -53,7 +56,11 @@ impl CabledHost {
         self.links.iter().find(|link| link.role == role)
     }
 
-    pub fn family(&self) -> String {
+    pub fn leaves(&self) -> BTreeSet<ChassisId> {
+ self.links.iter().map(|link| link.leaf).collect()
+}
+
+pub fn family(&self) -> String {
         family(&self.name)
     }
 }
@@ -64,7 +71,7 @@ impl Group {
     }
 }
 
-/// Where two ports have one name and role, nobody can say which host is which, so those are left out.
+/// Where two ports have one name and role, nobody can say which is the host's, so both are left out.
 pub(super) fn hosts(fabric: &Fabric, all: &[Chassis]) -> Vec<CabledHost> {
     let mut by_name: HashMap<&str, Vec<HostLink>> = HashMap::new();
     for (leaf, chassis) in all.iter().enumerate() {
@@ -87,7 +94,9 @@ pub(super) fn hosts(fabric: &Fabric, all: &[Chassis]) -> Vec<CabledHost> {
     }
     let mut hosts = Vec::new();
     for (name, mut links) in by_name {
-        if links.iter().map(|link| &link.role).all_unique() {
+        let shared = links.iter().map(|link| link.role.clone()).duplicates().collect_vec();
+links.retain(|link| !shared.contains(&link.role));
+if !links.is_empty() {
             links.sort_by(|a, b| natord::compare(&a.role, &b.role));
             let name = name.to_owned();
             hosts.push(CabledHost { name, links });
@@ -98,12 +107,19 @@ pub(super) fn hosts(fabric: &Fabric, all: &[Chassis]) -> Vec<CabledHost> {
 }
 
 pub(super) fn of_hosts(hosts: &[CabledHost]) -> Vec<Group> {
-    let leaves_of = |host: &CabledHost| host.links.iter().map(|link| link.leaf).collect();
-    let leaves: Vec<BTreeSet<ChassisId>> = hosts.iter().map(leaves_of).collect();
-    let mut groups: Vec<Group> = sort_by_switches(&leaves)
-        .into_iter()
-        .map(|places| group(hosts, places))
-        .collect();
+    let mut groups = Vec::new();
+    let mut unsorted = (0..hosts.len()).collect_vec();
+    // Hosts of another kind on a group's leaves, such as storage servers, may have rails of their own.
+    for _ in 0..MOST_KINDS_ON_A_LEAF {
+        let leaves = unsorted.iter().map(|place| hosts[*place].leaves()).collect_vec();
+        let mut others = Vec::new();
+        for alike in sort_by_switches(&leaves) {
+            let places = alike.iter().map(|place| unsorted[*place]).collect_vec();
+            groups.push(group(hosts, places, &mut others));
+        }
+        others.sort_unstable();
+        unsorted = others;
+    }
     // One group may keep to rails by chance, so all with the same roles are judged together.
     let roles_of = |group: &Group| {
         group
@@ -129,7 +145,8 @@ pub(super) fn of_hosts(hosts: &[CabledHost]) -> Vec<Group> {
     groups
 }
 
-fn group(hosts: &[CabledHost], places: Vec<usize>) -> Group {
+/// Of the commonest kind of host at `places`. The rest go to `others`.
+fn group(hosts: &[CabledHost], places: Vec<usize>, others: &mut Vec<usize>) -> Group {
     let by_size = |place: &usize| (hosts[*place].links.len(), hosts[*place].roles());
     let usual_roles = commonest(places.iter().map(by_size))
         .unwrap_or_default()
@@ -139,29 +156,29 @@ fn group(hosts: &[CabledHost], places: Vec<usize>) -> Group {
         .iter()
         .filter(|place| hosts[**place].roles() == usual_roles)
         .map(|place| hosts[*place].family());
-    let usual_family = commonest(usual_family).unwrap_or_default().0;
+    let (usual_family, namesakes) = commonest(usual_family).unwrap_or_default();
+// Hosts of any kind have an mlx5_0 and an mlx5_1, so with so few only the names tell kinds apart.
+let roles_tell = usual_roles.len() > 2 || 2 * namesakes <= places.len();
     let (members, guests): (Vec<usize>, Vec<usize>) = places.iter().partition(|place| {
         let host = &hosts[**place];
         let shared = usual_roles.iter().filter(|role| host.link(role).is_some());
-        2 * shared.count() > usual_roles.len() || host.family() == usual_family
+        host.family() == usual_family || roles_tell && 2 * shared.count() > usual_roles.len()
     });
-    let mut leaves: BTreeMap<&str, Vec<ChassisId>> = BTreeMap::new();
+    others.extend(guests);
+ let mut leaves: BTreeMap<&str, Vec<ChassisId>> = BTreeMap::new();
     for link in members.iter().flat_map(|place| &hosts[*place].links) {
         leaves.entry(&link.role).or_default().push(link.leaf);
     }
     let mut rails = Vec::new();
     for (role, leaves) in leaves {
-        let is_usual = usual_roles.contains(&role) || 2 * leaves.len() > members.len();
+        let is_usual = usual_roles.contains(&role) || leaves.len() > 1 && 2 * leaves.len() >= members.len();
         if let Some((leaf, agreed)) = commonest(leaves).filter(|_| is_usual) {
             let role = role.to_owned();
             rails.push(Rail { role, leaf, agreed });
         }
     }
     rails.sort_by(|a, b| natord::compare(&a.role, &b.role));
-    Group {
-        members,
-        guests,
-        rails,
-        has_rails: false,
+    let is_aligned = |place: &&usize| hosts[**place].links.iter().map(|link| link.switch_port.number).all_equal();
+Group { has_aligned_ports: rails.len() > 1 && 2 * members.iter().filter(is_aligned).count() > members.len(), members, rails, has_rails: false,
     }
 }

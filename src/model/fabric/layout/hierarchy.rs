@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{ChassisId, LEAVES, Layout, likeness::sort_by_switches};
+use crate::types::commonest;
+use super::{CabledHost, ChassisId, LEAVES, Layout, likeness::sort_by_switches};
 
 /// All the switches that serve the same hosts.
 pub(crate) struct Branch {
@@ -25,11 +26,13 @@ impl Layout {
     pub fn hierarchy(&self) -> Vec<Branch> {
         let mut branches = Vec::new();
         let mut tops = Vec::new();
-        for group in &self.groups {
-            let switches = group.leaves();
+        let leaves: Vec<_> = self.hosts.iter().map(CabledHost::leaves).collect();
+for hosts in sort_by_switches(&leaves) {
+// One wrong cable is not to move a whole group.
+let (switches, _) = commonest(hosts.iter().map(|host| leaves[*host].clone())).unwrap_or_default();
             branches.push(Branch {
                 first: switches.first().copied(),
-                hosts: [&group.members[..], &group.guests].concat(),
+                hosts,
                 children: Vec::new(),
             });
             let branch = branches.len() - 1;

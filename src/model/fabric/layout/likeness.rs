@@ -47,23 +47,23 @@ impl Patterns<'_> {
         Some(best.0)
     }
 
-    /// A much larger pattern that has at least half of a small one's switches. Between two that
-    /// have as many, it is the one with the nearest name.
+    /// A larger pattern that has all of a small one's switches, or a much larger one that has half.
+    /// Between two that have as many, it is the one with the nearest name.
     fn larger(&self, small: usize) -> Option<usize> {
         let own = &self.all[small];
         let mut overlaps = self.overlaps(own.switches);
         overlaps.retain(|other, shared| {
             let size = self.all[*other].members.len();
-            let is_larger = own.members.len() == 1 || 3 * own.members.len() <= size;
+            let is_part = *shared == own.switches.len() && own.members.len() <= size;
+let is_larger = is_part || own.members.len() == 1 || 3 * own.members.len() <= size;
             *other != small && size > 0 && is_larger && 2 * *shared >= own.switches.len()
         });
         let distance = |other: usize| {
             let members = self.all[other].members.iter();
             members.map(|member| member.abs_diff(own.members[0])).min()
         };
-        let best = overlaps
-            .into_iter()
-            .max_by_key(|(other, shared)| (*shared, Reverse(distance(*other))))?;
+        let is_established = |other: usize| self.all[other].members.len() > 1;
+let best = overlaps.into_iter().max_by_key(|(other, shared)| (is_established(*other), *shared, Reverse(distance(*other))))?;
         Some(best.0)
     }
 }
