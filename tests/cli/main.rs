@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod cables;
+mod cabling;
 mod captures;
 mod cluster;
 #[path = "../common/mod.rs"]
@@ -17,6 +18,7 @@ mod host_rules;
 mod kernel_evidence;
 mod logs;
 mod node_names;
+mod plans;
 mod qps;
 mod roles;
 mod serve;
@@ -28,3 +30,4 @@ mod timeline;
 mod topology_files;
 mod tree;
 mod twins;
+mod wiring;

@@ -129,11 +129,12 @@ impl Deviations {
         if site.is_one_box(kept) && !site.is_one_box(moved) {
             std::mem::swap(&mut kept, &mut moved);
         }
-        let (kept, moved) = (
-            kept.map(|end| site.spot(end)),
-            moved.map(|end| site.spot(end)),
-        );
-        let summary = format!("the cables at {} and {} are swapped", moved[0], moved[1]);
+        let (mut kept, mut moved) = (kept.map(|end| site.spot(end)), moved.map(|end| site.spot(end)));
+if natord::compare(&moved[0].to_string(), &moved[1].to_string()).is_gt() {
+ kept.reverse();
+ moved.reverse();
+}
+let summary = format!("the cables at {} and {} are swapped", moved[0], moved[1]);
         let mut evidence = Vec::new();
         let mut steps = Vec::new();
         for (own, other) in [(0, 1), (1, 0)] {

@@ -107,7 +107,9 @@ impl Columns {
                 .filter(move |heading| heading.holds == holds)
         };
         let mut devices = holding(Holds::Device).collect_vec();
-        if headings.len() < 2 {
+        // A row such as `node1,1,leaf2,7` has the words of headings too.
+let has_number = cells.iter().any(|cell| cell.parse::<u32>().is_ok());
+if headings.len() < 2 || has_number {
             return Ok(None);
         }
         for is_better in [
