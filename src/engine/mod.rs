@@ -36,6 +36,9 @@ pub(crate) use self::{
     walk::examine,
 };
 
+#[cfg(any(test, fuzzing))]
+pub(crate) use cabling_plan::plan_of;
+
 /// Proof that the user gave `--write`. Whatever changes a device takes one.
 #[derive(Clone, Copy)]
 pub(crate) struct WriteConsent(());

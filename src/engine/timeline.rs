@@ -45,7 +45,7 @@ pub(super) struct Source<'a> {
     pub part: Part,
     /// The host, or the one that last swept the fabric.
     pub name: String,
-    /// Oldest first. Topology files have no time, and come before all others.
+    /// Oldest first. Other tools' files have no time, and come before all others.
     pub readings: Vec<Reading<'a>>,
 }
 

@@ -3,21 +3,25 @@
 mod cables;
 mod fabric;
 mod host;
+mod listings;
 mod text;
 
 use std::io;
 
 use crate::{
     capture::Capture,
-    diagnose::{History, diagnose, diagnose_cables, events},
-    input::{CaptureSet, Settings},
+    diagnose::{History, check_cabling, diagnose, diagnose_cables, events},
+    input::{CablingPlan, CaptureSet, Settings},
     model::{Cluster, Match, RoundTrip},
     output::{
         self,
         cables::CableList,
         counters::CounterList,
         cpu_links::{EventList, LinkList},
-        fabric::{counters::PortList, down::DownList, topology::TopologyList, trace::Trace},
+        fabric::{
+            cabling, counters::PortList, down::DownList, slurm::TopologyConf,
+            topology::TopologyList, trace::Trace,
+        },
         qps::QueuePairList,
         status::Status,
     },
@@ -34,7 +38,7 @@ pub struct Target {
 }
 
 /// Every target.
-pub static TARGETS: [Target; 13] = [
+pub static TARGETS: [Target; 15] = [
     Target {
         name: "mads",
         run: fabric::mads,
@@ -87,8 +91,18 @@ pub static TARGETS: [Target; 13] = [
     },
     Target {
         name: "topologies",
-        run: text::topology,
-        seeds: text::topology_seeds,
+        run: listings::topology,
+        seeds: listings::topology_seeds,
+    },
+    Target {
+        name: "host-listings",
+        run: listings::host,
+        seeds: listings::host_seeds,
+    },
+    Target {
+        name: "plans",
+        run: listings::plan,
+        seeds: listings::plan_seeds,
     },
     Target {
         name: "logs",
@@ -165,6 +179,18 @@ fn write_hosts(cluster: &Cluster, out: &mut Vec<u8>) -> io::Result<()> {
     output::json::write(out, &links)
 }
 
+fn write_cabling(
+    cluster: &Cluster,
+    plan: Option<&CablingPlan>,
+    out: &mut Vec<u8>,
+) -> io::Result<()> {
+    let check = check_cabling(cluster, &Settings::default(), plan);
+    // This has colours of its own.
+    cabling::write(&mut io::sink(), &check)?;
+    cabling::write_work(out, &check)?;
+    output::json::write(out, &check)
+}
+
 fn write_fabric(cluster: &Cluster, out: &mut Vec<u8>) -> io::Result<()> {
     let Some(fabric) = cluster.fabrics.first() else {
         return Ok(());
@@ -181,6 +207,9 @@ fn write_fabric(cluster: &Cluster, out: &mut Vec<u8>) -> io::Result<()> {
     output::json::write(out, &ports)?;
     output::fabric::dot::write(out, fabric)?;
     output::fabric::ibnetdiscover::write(out, fabric)?;
+    write_cabling(cluster, None, out)?;
+    cabling::write_plan(out, fabric, &[])?;
+    TopologyConf::new(fabric).write(out)?;
     let ends: Vec<_> = (0..fabric.nodes.len())
         .filter_map(|node| fabric.endpoint(Match { node, port: None }).ok())
         .collect();

@@ -2,64 +2,20 @@
 
 use std::{
     io::{self, Write},
-    path::Path,
     sync::LazyLock,
 };
 
-use super::{assert_inert, demo, exercise};
+use super::{assert_inert, demo};
 use crate::{
     catalog::messages,
     diagnose::{Question, Story, diagnose, why},
-    input::{
-        CaptureSet, Content, ErrorThresholds, JobLog, Keys, NameMap, Settings, load_hosts_file,
-    },
-    model::{Cluster, Fabric},
-    output::{self, fabric::ibnetdiscover},
-    probe::garbled_sweep,
+    input::{ErrorThresholds, JobLog, Keys, NameMap, Settings, load_hosts_file},
+    model::Cluster,
+    output,
     types::hostlist,
 };
 
 static DEMO: LazyLock<Cluster> = LazyLock::new(|| Cluster::of_capture(&demo(), None));
-
-fn opened(text: &[u8]) -> Vec<Content> {
-    let entries = CaptureSet::of_bytes(text, Path::new("net"))
-        .unwrap_or_default()
-        .entries;
-    entries
-        .iter()
-        .filter_map(|entry| entry.load().ok())
-        .collect()
-}
-
-fn listed_fabric(text: &[u8]) -> Option<Fabric> {
-    opened(text).into_iter().find_map(|content| match content {
-        Content::Listings(listings) => Some(Fabric::of_listings(&listings)),
-        Content::Capture(_) => None,
-    })
-}
-
-/// Other tools' output of a fabric. A form feed parts an earlier file from a later one.
-pub fn topology(text: &[u8]) {
-    let mut fabrics = text.rsplitn(2, |byte| *byte == 0x0c).map(listed_fabric);
-    exercise(&Cluster::of_fabric(
-        fabrics.next().flatten(),
-        fabrics.next().flatten(),
-        None,
-    ));
-}
-
-pub fn topology_seeds() -> Vec<Vec<u8>> {
-    let mut ring = Vec::new();
-    ibnetdiscover::write(&mut ring, &Fabric::of_sample(&garbled_sweep(&[]))).unwrap();
-    let ports = "SW 1 2 0x00000000000000a0 4x HDR - CA 2 1 0x00000000000000b1 ( 'leaf' - 'n1 mlx5_0' )\n\
-        CA 2 1 0x00000000000000b1 4x HDR - SW 1 2 0x00000000000000a0 ( 'n1 mlx5_0' - 'leaf' )\n";
-    let by_name = "Switch 4 \"leaf\"\n[1] \"n1\"[1]\n[2] \"n2\"[1]\nHca 1 \"n1\"\n[1] \"leaf\"[1]\nHca 1 \"n2\"\n[1] \"leaf\"[2]\n";
-    vec![
-        [&ring[..], &ring].join(&0x0c),
-        [ports, by_name].join("\x0c").into(),
-        [by_name, by_name].join("\x0c").into(),
-    ]
-}
 
 pub fn log(text: &[u8]) {
     let question = Question::Log(Box::new(Story::new(JobLog::of_bytes(text))));

@@ -17,20 +17,31 @@ fn assert_finds(change: impl FnOnce(&mut Wiring) -> &mut Wiring, expected: &[&st
 fn a_sound_fabric_passes_and_gives_its_shape() {
     let run = Wiring::on_rails().run("check --json", &[]);
     let answer = run.json();
-    assert_eq!((run.code, &answer["findings"], &answer["not_checked"]), (0, &json!([]), &json!([])));
+    assert_eq!(
+        (run.code, &answer["findings"], &answer["not_checked"]),
+        (0, &json!([]), &json!([]))
+    );
     assert_eq!(
         answer["shape"],
         json!({"is_tree": true, "tiers": [12, 3], "directors": 0, "groups": 3, "rails": 4})
     );
-    let slowed = Wiring::on_rails().slow_down("leaf0-0/33", "2xNDR").pull("leaf0-0/34").check();
+    let slowed = Wiring::on_rails()
+        .slow_down("leaf0-0/33", "2xNDR")
+        .pull("leaf0-0/34")
+        .check();
     let leaf = find(&slowed["leaves"], "name", "leaf0-0");
-    assert_eq!((&leaf["host_links"], &leaf["uplinks"]), (&json!(4), &json!(5)));
+    assert_eq!(
+        (&leaf["host_links"], &leaf["uplinks"]),
+        (&json!(4), &json!(5))
+    );
     assert!((leaf["oversubscription"].as_f64().unwrap() - 4.0 / 4.5).abs() < 1e-9);
 }
 
 #[test]
 fn a_missing_uplink_is_named_by_both_its_ports() {
-    let run = Wiring::on_rails().pull("leaf1-2/36").run("check --csv", &[]);
+    let run = Wiring::on_rails()
+        .pull("leaf1-2/36")
+        .run("check --csv", &[]);
     assert_eq!(run.code, 1);
     assert_eq!(
         run.out.lines().nth(1).unwrap(),
@@ -64,10 +75,15 @@ fn each_mistake_is_one_finding() {
         |it| it.connect("spine0/40", "spine1/40"),
         &["link-within-tier: spine0/40 <-> spine1/40 joins two switches of tier 2"],
     );
-    assert_finds(|it| it.pull("gpu05 mlx5_1/1"), &["host-short: gpu05 lacks 1 of its 4 links"]);
+    assert_finds(
+        |it| it.pull("gpu05 mlx5_1/1"),
+        &["host-short: gpu05 lacks 1 of its 4 links"],
+    );
     assert_finds(
         |it| it.slow_down("gpu05 mlx5_1/1", "4xHDR"),
-        &["link-slow: gpu05 mlx5_1/1 <-> leaf1-1/2 runs at 4X HDR; 3 of 4 like links run at 4X NDR"],
+        &[
+            "link-slow: gpu05 mlx5_1/1 <-> leaf1-1/2 runs at 4X HDR; 3 of 4 like links run at 4X NDR",
+        ],
     );
 }
 
@@ -94,8 +110,14 @@ fn an_adapter_without_its_name_is_not_also_missing() {
     );
     // The ports show that this one is another host's.
     assert_finds(
-        |it| it.describe("gpu04 mlx5_1", "localhost mlx5_1").pull("gpu05 mlx5_1/1"),
-        &["host-short: gpu05 lacks 1 of its 4 links", "node-description: 1 adapter has a factory description"],
+        |it| {
+            it.describe("gpu04 mlx5_1", "localhost mlx5_1")
+                .pull("gpu05 mlx5_1/1")
+        },
+        &[
+            "host-short: gpu05 lacks 1 of its 4 links",
+            "node-description: 1 adapter has a factory description",
+        ],
     );
 }
 
@@ -103,7 +125,10 @@ fn an_adapter_without_its_name_is_not_also_missing() {
 fn adapters_with_other_names_are_judged_by_their_leaves() {
     let mut renamed = Wiring::on_rails();
     for rail in 0..4 {
-        renamed.describe(&format!("gpu05 mlx5_{rail}"), &format!("gpu05 HCA-{}", 4 - rail));
+        renamed.describe(
+            &format!("gpu05 mlx5_{rail}"),
+            &format!("gpu05 HCA-{}", 4 - rail),
+        );
     }
     assert_eq!(warnings(&renamed.check()), [""; 0]);
     // Where the driver does not find a card, the later ones move up.
@@ -120,24 +145,41 @@ fn adapters_with_other_names_are_judged_by_their_leaves() {
 #[test]
 fn a_whole_switch_is_one_finding() {
     let answer = Wiring::on_rails().remove("leaf1-2").check();
-    assert_eq!(warnings(&answer), ["switch-absent: a leaf is absent: all 4 hosts of a group lack mlx5_2"]);
-    assert!(answer["findings"][0]["evidence"].to_string().contains("ports 13 and 14 of spine[0-2]"));
+    assert_eq!(
+        warnings(&answer),
+        ["switch-absent: a leaf is absent: all 4 hosts of a group lack mlx5_2"]
+    );
+    assert!(
+        answer["findings"][0]["evidence"]
+            .to_string()
+            .contains("ports 13 and 14 of spine[0-2]")
+    );
 
     let mut half_cabled = Wiring::on_rails();
     for port in 1..=16 {
         half_cabled.pull(&format!("spine2/{port}"));
     }
-    assert_eq!(warnings(&half_cabled.check()), ["uplink-missing: spine2 lacks 16 of its 24 downlinks"]);
+    assert_eq!(
+        warnings(&half_cabled.check()),
+        ["uplink-missing: spine2 lacks 16 of its 24 downlinks"]
+    );
 }
 
 #[test]
 fn service_hosts_and_a_half_filled_group_are_no_fault() {
     let mut wiring = Wiring::on_rails();
-    wiring.connect("ufm1 mlx5_0/1", "mgmt/1").connect("mgmt/33", "spine0/40").connect("mgmt/34", "spine1/40");
+    wiring
+        .connect("ufm1 mlx5_0/1", "mgmt/1")
+        .connect("mgmt/33", "spine0/40")
+        .connect("mgmt/34", "spine1/40");
     wiring.connect("sm1 mlx5_0/1", "spine2/41");
-    wiring.connect("store1 mlx5_0/1", "leaf0-3/9").connect("store1 mlx5_1/1", "leaf2-0/9");
+    wiring
+        .connect("store1 mlx5_0/1", "leaf0-3/9")
+        .connect("store1 mlx5_1/1", "leaf2-0/9");
     for rail in 0..4 {
-        wiring.remove(&format!("gpu10 mlx5_{rail}")).remove(&format!("gpu11 mlx5_{rail}"));
+        wiring
+            .remove(&format!("gpu10 mlx5_{rail}"))
+            .remove(&format!("gpu11 mlx5_{rail}"));
         for port in [34, 36, 38] {
             wiring.pull(&format!("leaf2-{rail}/{port}"));
         }
@@ -155,7 +197,10 @@ fn the_switches_are_checked_before_the_hosts_have_power() {
     }
     let answer = wiring.pull("leaf2-2/35").check();
     assert_eq!(answer["shape"]["tiers"], json!([12, 3]));
-    assert_eq!(warnings(&answer), ["uplink-missing: leaf2-2 lacks 1 of its 6 uplinks"]);
+    assert_eq!(
+        warnings(&answer),
+        ["uplink-missing: leaf2-2 lacks 1 of its 6 uplinks"]
+    );
 }
 
 #[test]
@@ -168,7 +213,10 @@ fn uplinks_that_do_not_divide_evenly_are_only_counted() {
     let answer = wiring.check();
     assert_eq!(warnings(&answer), [""; 0]);
     find(&answer["not_checked"], "rule", "cable-misplaced");
-    assert_eq!(warnings(&wiring.pull("leaf0-0/39").check()), ["uplink-missing: leaf0-0 lacks 1 of its 7 uplinks"]);
+    assert_eq!(
+        warnings(&wiring.pull("leaf0-0/39").check()),
+        ["uplink-missing: leaf0-0 lacks 1 of its 7 uplinks"]
+    );
 }
 
 /// Three leaf boards and two spine boards, with a link missing inside. Each leaf has a cable to each leaf board.
@@ -176,11 +224,20 @@ pub fn with_a_director() -> Wiring {
     let mut wiring = Wiring::default();
     let chip = |slot: &str, port: usize| format!("MF0;core:CS8500/{slot}/U1/{port}");
     for (board, spine) in iproduct!(1..=3, 1..=2).skip(1) {
-        wiring.connect(&chip(&format!("L0{board}"), 20 + spine), &chip(&format!("S0{spine}"), board));
+        wiring.connect(
+            &chip(&format!("L0{board}"), 20 + spine),
+            &chip(&format!("S0{spine}"), board),
+        );
     }
     for (leaf, board) in iproduct!(1..=4, 1..=3) {
-        wiring.connect(&format!("leaf{leaf}/{}", 30 + board), &chip(&format!("L0{board}"), leaf));
-        wiring.connect(&format!("n{leaf}{board} mlx5_0/1"), &format!("leaf{leaf}/{board}"));
+        wiring.connect(
+            &format!("leaf{leaf}/{}", 30 + board),
+            &chip(&format!("L0{board}"), leaf),
+        );
+        wiring.connect(
+            &format!("n{leaf}{board} mlx5_0/1"),
+            &format!("leaf{leaf}/{board}"),
+        );
     }
     wiring
 }
@@ -189,8 +246,14 @@ pub fn with_a_director() -> Wiring {
 fn a_director_is_one_switch() {
     let answer = with_a_director().check();
     assert_eq!(answer["findings"], json!([]));
-    assert_eq!((&answer["shape"]["tiers"], &answer["shape"]["directors"]), (&json!([4, 1]), &json!(1)));
-    assert_eq!(warnings(&with_a_director().pull("leaf2/31").check()), ["uplink-missing: leaf2 lacks 1 of its 3 uplinks"]);
+    assert_eq!(
+        (&answer["shape"]["tiers"], &answer["shape"]["directors"]),
+        (&json!([4, 1]), &json!(1))
+    );
+    assert_eq!(
+        warnings(&with_a_director().pull("leaf2/31").check()),
+        ["uplink-missing: leaf2 lacks 1 of its 3 uplinks"]
+    );
 }
 
 #[test]
@@ -203,15 +266,24 @@ fn a_torus_is_no_tree_and_still_has_its_rates_checked() {
     }
     let answer = wiring.slow_down("sw00/2", "1xNDR").check();
     assert_eq!(answer["shape"]["is_tree"], false);
-    assert_eq!(warnings(&answer), ["link-slow: sw00/2 <-> sw10/3 runs at 1X NDR; 3 of 4 like links run at 4X NDR"]);
-    assert_eq!(find(&answer["findings"], "rule", "cabling")["severity"], "info");
+    assert_eq!(
+        warnings(&answer),
+        ["link-slow: sw00/2 <-> sw10/3 runs at 1X NDR; 3 of 4 like links run at 4X NDR"]
+    );
+    assert_eq!(
+        find(&answer["findings"], "rule", "cabling")["severity"],
+        "info"
+    );
 }
 
 #[test]
 fn a_file_that_is_cut_off_lacks_no_cables() {
     let whole = Wiring::on_rails().topology();
     let cut = &whole[..whole.find("\"leaf1-0\"\n").unwrap()];
-    let run = Wiring::default().run("check --json", &[("net", cut.rsplit_once("\n\n").unwrap().0.as_bytes())]);
+    let run = Wiring::default().run(
+        "check --json",
+        &[("net", cut.rsplit_once("\n\n").unwrap().0.as_bytes())],
+    );
     assert_eq!((run.code, &run.json()["findings"]), (3, &json!([])));
 }
 
@@ -220,23 +292,42 @@ fn the_settings_can_excuse_a_port() {
     let mut wiring = Wiring::on_rails();
     wiring.pull("leaf0-0/33").connect("spine0/40", "spine0/41");
     let settings = br#"ignore = ["leaf0-0/33", "spine0/4?"]"#;
-    assert_eq!(wiring.run("check --settings site.toml", &[("site.toml", settings)]).code, 0);
+    assert_eq!(
+        wiring
+            .run("check --settings site.toml", &[("site.toml", settings)])
+            .code,
+        0
+    );
 }
 
 #[test]
 fn doctor_says_that_it_has_not_checked_the_cabling() {
     let answer = run("doctor --from demo --json").json();
     let skipped = find(&answer["not_checked"], "rule", "cabling");
-    assert!(skipped["reason"].to_string().contains("rdmascope fabric check"));
-    assert!(list(&answer["findings"]).iter().all(|finding| finding["rule"] != "cabling"));
+    assert!(
+        skipped["reason"]
+            .to_string()
+            .contains("rdmascope fabric check")
+    );
+    assert!(
+        list(&answer["findings"])
+            .iter()
+            .all(|finding| finding["rule"] != "cabling")
+    );
 }
 
 #[test]
 fn slurm_gets_each_host_once_with_its_rails_merged() {
     let mut wiring = Wiring::on_rails();
-    wiring.swap("leaf1-1/2", "leaf2-1/9").connect("odd,name mlx5_0/1", "leaf0-0/9");
+    wiring
+        .swap("leaf1-1/2", "leaf2-1/9")
+        .connect("odd,name mlx5_0/1", "leaf0-0/9");
     let run = wiring.run("discover --format slurm", &[]);
-    let lines: Vec<_> = run.out.lines().filter(|line| !line.starts_with('#')).collect();
+    let lines: Vec<_> = run
+        .out
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+        .collect();
     assert_eq!(
         lines,
         [

@@ -18,6 +18,7 @@ mod host_rules;
 mod kernel_evidence;
 mod logs;
 mod node_names;
+mod other_tools;
 mod plans;
 mod qps;
 mod roles;

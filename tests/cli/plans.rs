@@ -13,23 +13,36 @@ fn whole_plan() -> String {
 }
 
 fn against(wiring: &Wiring, plan: impl AsRef<[u8]>) -> Run {
-    wiring.run("check --json --plan plan.csv", &[("plan.csv", plan.as_ref())])
+    wiring.run(
+        "check --json --plan plan.csv",
+        &[("plan.csv", plan.as_ref())],
+    )
 }
 
 fn tasks(answer: &Value) -> Vec<&str> {
-    list(&answer["work"]).iter().map(|step| text(&step["task"])).collect()
+    list(&answer["work"])
+        .iter()
+        .map(|step| text(&step["task"]))
+        .collect()
 }
 
 #[test]
 fn a_fabric_fits_its_own_plan_in_every_form() {
     let mut wiring = Wiring::on_rails();
-    wiring.describe("gpu00 mlx5_0", "=cmd|' /C calc'!A0").describe("gpu01 mlx5_0", "localhost HCA-1");
-    wiring.describe("gpu02 mlx5_0", "localhost HCA-1").describe("spine0", "MF0;spine0:MQM9700/U1");
+    wiring
+        .describe("gpu00 mlx5_0", "=cmd|' /C calc'!A0")
+        .describe("gpu01 mlx5_0", "localhost HCA-1");
+    wiring
+        .describe("gpu02 mlx5_0", "localhost HCA-1")
+        .describe("spine0", "MF0;spine0:MQM9700/U1");
     let sheet = wiring.run("links --format csv", &[]).out;
     assert!(sheet.contains("\n'=cmd"), "{sheet}");
     for plan in [sheet, wiring.topology()] {
         let answer = against(&wiring, plan).json();
-        assert_eq!(warnings(&answer), ["node-description: 2 adapters have a factory description"]);
+        assert_eq!(
+            warnings(&answer),
+            ["node-description: 2 adapters have a factory description"]
+        );
         assert_eq!(answer["not_checked"], json!([]));
     }
 }
@@ -37,8 +50,13 @@ fn a_fabric_fits_its_own_plan_in_every_form() {
 #[test]
 fn differences_come_as_the_fewest_moves() {
     let mut wiring = Wiring::on_rails();
-    wiring.swap("leaf0-0/1", "leaf0-0/2").swap("spine2/1", "spine2/50");
-    wiring.pull("leaf1-1/35").connect("leaf2-2/9", "leaf2-3/9").pull("gpu09 mlx5_3/1");
+    wiring
+        .swap("leaf0-0/1", "leaf0-0/2")
+        .swap("spine2/1", "spine2/50");
+    wiring
+        .pull("leaf1-1/35")
+        .connect("leaf2-2/9", "leaf2-3/9")
+        .pull("gpu09 mlx5_3/1");
     for plan in [whole_plan(), Wiring::on_rails().topology()] {
         let answer = against(&wiring, plan).json();
         assert_eq!(
@@ -51,7 +69,10 @@ fn differences_come_as_the_fewest_moves() {
                 "cable-extra: leaf2-2/9 <-> leaf2-3/9 is not in the plan",
             ]
         );
-        assert_eq!(tasks(&answer), ["move", "move", "move", "connect", "connect", "remove"]);
+        assert_eq!(
+            tasks(&answer),
+            ["move", "move", "move", "connect", "connect", "remove"]
+        );
     }
 
     let mut shifted = Wiring::on_rails();
@@ -89,54 +110,112 @@ fn columns_and_ports_are_found_in_the_usual_spellings() {
 #[test]
 fn a_port_of_a_director_is_found_by_its_board_and_chip() {
     let plan = "#StartDevice,StartPort,EndDevice,EndPort\ncore,Blade 2_Port 1/4,leaf4,Port 32\ncore,L03/U1/4,leaf4,33\nleaf4,31,core,1/1/4";
-    assert_eq!(against(&with_a_director(), plan).json()["findings"], json!([]));
+    assert_eq!(
+        against(&with_a_director(), plan).json()["findings"],
+        json!([])
+    );
 }
 
 #[test]
 fn a_plan_of_one_part_says_what_it_leaves_out() {
     let whole = whole_plan();
     let of_hosts: Vec<_> = whole.lines().filter(|row| !row.contains("spine")).collect();
-    let answer = against(Wiring::on_rails().connect("new1 mlx5_0/1", "leaf0-0/9"), of_hosts.join("\n")).json();
-    assert_eq!(warnings(&answer), ["cable-extra: new1 mlx5_0/1 <-> leaf0-0/9 is not in the plan"]);
+    let answer = against(
+        Wiring::on_rails().connect("new1 mlx5_0/1", "leaf0-0/9"),
+        of_hosts.join("\n"),
+    )
+    .json();
+    assert_eq!(
+        warnings(&answer),
+        ["cable-extra: new1 mlx5_0/1 <-> leaf0-0/9 is not in the plan"]
+    );
     assert!(text(&answer["not_checked"][0]["reason"]).ends_with("72 cables"));
 }
 
 #[test]
 fn a_row_that_fits_nothing_or_several_is_reported_with_its_number() {
     for (row, expected) in [
-        ("gpu2 mlx5_0,1,leaf0-0,3", "row 3 of plan.csv: nothing in the fabric is named gpu2 mlx5_0"),
-        ("gpu02,1,leaf0-0,3", "row 3 of plan.csv: gpu02 is ambiguous; it matches gpu02 mlx5_0,"),
-        ("gpu02,ibp24s0,leaf0-0,3", "row 3 of plan.csv: the plan and the fabric have different names for adapters of gpu02"),
-        ("gpu02 mlx5_0,1,leaf0-0,9/3", "row 3 of plan.csv: leaf0-0 has no port 9/3"),
-        ("gpu02 mlx5_0,1,leaf0-0,", "row 3 of plan.csv: no port of leaf0-0 is given"),
-        ("gpu02 mlx5_0,1,,3", "row 3 of plan.csv: a port has no device"),
-        ("gpu02 mlx5_0,1,leaf0-0,1", "row 3 of plan.csv and 1 other: the plan gives leaf0-0/1 two cables"),
-        ("leaf9,1,spare,", "row 3 of plan.csv: nothing in the fabric is named leaf9"),
+        (
+            "gpu2 mlx5_0,1,leaf0-0,3",
+            "row 3 of plan.csv: nothing in the fabric is named gpu2 mlx5_0",
+        ),
+        (
+            "gpu02,1,leaf0-0,3",
+            "row 3 of plan.csv: gpu02 is ambiguous; it matches gpu02 mlx5_0,",
+        ),
+        (
+            "gpu02,ibp24s0,leaf0-0,3",
+            "row 3 of plan.csv: the plan and the fabric have different names for adapters of gpu02",
+        ),
+        (
+            "gpu02 mlx5_0,1,leaf0-0,9/3",
+            "row 3 of plan.csv: leaf0-0 has no port 9/3",
+        ),
+        (
+            "gpu02 mlx5_0,1,leaf0-0,",
+            "row 3 of plan.csv: no port of leaf0-0 is given",
+        ),
+        (
+            "gpu02 mlx5_0,1,,3",
+            "row 3 of plan.csv: a port has no device",
+        ),
+        (
+            "gpu02 mlx5_0,1,leaf0-0,1",
+            "row 3 of plan.csv and 1 other: the plan gives leaf0-0/1 two cables",
+        ),
+        (
+            "leaf9,1,spare,",
+            "row 3 of plan.csv: nothing in the fabric is named leaf9",
+        ),
     ] {
         let plan = format!("From,From Port,To,To Port\n\n{row}\ngpu00 mlx5_0,1,leaf0-0,1\n");
         let found = warnings(&against(&Wiring::on_rails(), plan).json());
-        let about_rows: Vec<_> = found.iter().filter(|line| line.starts_with("plan-row")).collect();
-        assert!(matches!(about_rows[..], [only] if only.contains(expected)), "{row}: {found:?}");
+        let about_rows: Vec<_> = found
+            .iter()
+            .filter(|line| line.starts_with("plan-row"))
+            .collect();
+        assert!(
+            matches!(about_rows[..], [only] if only.contains(expected)),
+            "{row}: {found:?}"
+        );
     }
 }
 
 #[test]
 fn an_absent_switch_is_one_finding_with_its_rows() {
     let answer = against(Wiring::on_rails().remove("leaf1-2"), whole_plan()).json();
-    assert_eq!(warnings(&answer), ["cable-missing: leaf1-2 lacks 10 of its 10 planned cables"]);
+    assert_eq!(
+        warnings(&answer),
+        ["cable-missing: leaf1-2 lacks 10 of its 10 planned cables"]
+    );
     let evidence = answer["findings"][0]["evidence"].to_string();
-    assert!(evidence.contains("row 20 of plan.csv: nothing in the fabric is named leaf1-2"), "{evidence}");
+    assert!(
+        evidence.contains("row 20 of plan.csv: nothing in the fabric is named leaf1-2"),
+        "{evidence}"
+    );
 }
 
 #[test]
 fn a_file_that_is_no_usable_plan_is_refused_with_the_cause() {
     let headings = "From,From Port,To,To Port\n";
     for (plan, cause) in [
-        (format!("{headings}gpu00 mlx5_0,1,leaf0-0,01-Sep"), "row 2 has the date 01-Sep"),
-        (format!("{headings}gpu00 mlx5_0,1,leaf0-0,1/9/2001"), "row 2 has the date"),
-        (format!("{headings}\"gpu00,1,leaf0-0,1\ngpu01,1,leaf0-0,2\n"), "row 2 opens a quote"),
+        (
+            format!("{headings}gpu00 mlx5_0,1,leaf0-0,01-Sep"),
+            "row 2 has the date 01-Sep",
+        ),
+        (
+            format!("{headings}gpu00 mlx5_0,1,leaf0-0,1/9/2001"),
+            "row 2 has the date",
+        ),
+        (
+            format!("{headings}\"gpu00,1,leaf0-0,1\ngpu01,1,leaf0-0,2\n"),
+            "row 2 opens a quote",
+        ),
         (headings.to_owned(), "no row with both ends"),
-        ("Host,Leaf,Spine,Port\n".to_owned(), "more than two devices (Host, Leaf, Spine)"),
+        (
+            "Host,Leaf,Spine,Port\n".to_owned(),
+            "more than two devices (Host, Leaf, Spine)",
+        ),
         ("node1,1,leaf2,1\n".to_owned(), "has no row of headings"),
         ("PK\u{3}\u{4}xl/workbook".to_owned(), "save it as CSV"),
     ] {

@@ -49,7 +49,10 @@ impl Wiring {
     #[track_caller]
     fn place_of(&self, port: &str) -> usize {
         let has_it = |(ends, _): &([End; 2], &str)| ends.contains(&end(port));
-        self.cables.iter().position(has_it).expect("the port has a cable")
+        self.cables
+            .iter()
+            .position(has_it)
+            .expect("the port has a cable")
     }
 
     pub fn pull(&mut self, port: &str) -> &mut Self {
@@ -58,7 +61,8 @@ impl Wiring {
     }
 
     pub fn remove(&mut self, node: &str) -> &mut Self {
-        self.cables.retain(|(ends, _)| ends.iter().all(|(name, _)| name != node));
+        self.cables
+            .retain(|(ends, _)| ends.iter().all(|(name, _)| name != node));
         self
     }
 
@@ -91,7 +95,9 @@ impl Wiring {
         let description = |name: &String| self.descriptions.get(name).unwrap_or(name).clone();
         // A node keeps its GUID when others come and go.
         let key = |name: &str| {
-            let guid = name.bytes().fold(7u64, |sum, byte| sum.wrapping_mul(131) + u64::from(byte));
+            let guid = name
+                .bytes()
+                .fold(7u64, |sum, byte| sum.wrapping_mul(131) + u64::from(byte));
             format!("{}-{guid:016x}", if name.contains(' ') { 'H' } else { 'S' })
         };
         let mut records: BTreeMap<&String, String> = BTreeMap::new();
@@ -99,13 +105,27 @@ impl Wiring {
             for ((name, port), (peer, peer_port)) in [(one, other), (other, one)] {
                 let (id, described) = (key(peer), description(peer));
                 let record = records.entry(name).or_default();
-                writeln!(record, "[{port}]\t\"{id}\"[{peer_port}]\t# \"{described}\" lid 0 {rate}").unwrap();
+                writeln!(
+                    record,
+                    "[{port}]\t\"{id}\"[{peer_port}]\t# \"{described}\" lid 0 {rate}"
+                )
+                .unwrap();
             }
         }
         let mut file = String::new();
         for (name, ports) in records {
-            let head = if name.contains(' ') { "Ca\t2" } else { "devid=0xd2f2\nSwitch\t65" };
-            writeln!(file, "{head} \"{}\"\t# \"{}\"\n{ports}", key(name), description(name)).unwrap();
+            let head = if name.contains(' ') {
+                "Ca\t2"
+            } else {
+                "devid=0xd2f2\nSwitch\t65"
+            };
+            writeln!(
+                file,
+                "{head} \"{}\"\t# \"{}\"\n{ports}",
+                key(name),
+                description(name)
+            )
+            .unwrap();
         }
         file
     }

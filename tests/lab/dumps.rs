@@ -24,7 +24,8 @@ fn errors(answer: &Value) -> BTreeSet<String> {
         for (name, counter) in port["counters"].as_object().unwrap() {
             let is_traffic = ["data", "packets"].iter().any(|word| name.contains(word));
             if counter["raw"].as_u64().is_some_and(|raw| raw > 0) && !is_traffic {
-                errors.insert(json!([port["name"], port["port"], name, counter["raw"]]).to_string());
+                errors
+                    .insert(json!([port["name"], port["port"], name, counter["raw"]]).to_string());
             }
         }
     }
@@ -33,8 +34,14 @@ fn errors(answer: &Value) -> BTreeSet<String> {
 
 fn paths(traces: &str) -> Vec<String> {
     let mut hops = Vec::new();
-    for trace in traces.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
-        for hop in list(&trace["hops"]).iter().chain(list(&trace["return_hops"])) {
+    for trace in traces
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap())
+    {
+        for hop in list(&trace["hops"])
+            .iter()
+            .chain(list(&trace["return_hops"]))
+        {
             let ends = ["from", "to"].map(|end| json!([hop[end]["name"], hop[end]["port"]]));
             hops.push(json!(ends).to_string());
         }
@@ -51,15 +58,33 @@ fn each_tools_dump_gives_the_links_counters_and_paths_of_a_sweep() {
     assert_eq!(links(&part("live", "links")).len(), 47);
     assert!(errors(&part("live", "errors")).contains(r#"["leaf0-0",3,"symbol_error",7700]"#));
     assert_eq!(traced("live").len(), 32);
-    assert_eq!(part("live", "check")["findings"][0]["summary"], "leaf2-1 lacks 1 of its 2 uplinks");
+    assert_eq!(
+        part("live", "check")["findings"][0]["summary"],
+        "leaf2-1 lacks 1 of its 2 uplinks"
+    );
     for source in ["topology", "blocks", "lines", "list", "folder"] {
-        assert_eq!(links(&part(source, "links")), links(&part("live", "links")), "{source}");
-        assert_eq!(errors(&part(source, "errors")), errors(&part("live", "errors")), "{source}");
+        assert_eq!(
+            links(&part(source, "links")),
+            links(&part("live", "links")),
+            "{source}"
+        );
+        assert_eq!(
+            errors(&part(source, "errors")),
+            errors(&part("live", "errors")),
+            "{source}"
+        );
         assert_eq!(traced(source), traced("live"), "{source}");
-        assert_eq!(part(source, "check")["summary"], part("live", "check")["summary"], "{source}");
+        assert_eq!(
+            part(source, "check")["summary"],
+            part("live", "check")["summary"],
+            "{source}"
+        );
     }
     assert_eq!(session.kept("planned").code, 0);
-    assert_eq!(problems(&session.json("replanned")), ["warning cable-missing"]);
+    assert_eq!(
+        problems(&session.json("replanned")),
+        ["warning cable-missing"]
+    );
 }
 
 #[test]
@@ -85,10 +110,17 @@ fn slurmctld_reads_the_tree_that_was_built() {
     };
     assert_eq!(
         switches("of-rails"),
-        ["Level=0 Nodes=gpu[017-020]", "Level=0 Nodes=gpu[021-024]", "Level=1 Nodes=gpu[017-024]"]
+        [
+            "Level=0 Nodes=gpu[017-020]",
+            "Level=0 Nodes=gpu[021-024]",
+            "Level=1 Nodes=gpu[017-024]"
+        ]
     );
     let tree = switches("of-tree");
     let in_level = |level: &str| tree.iter().filter(|line| line.starts_with(level)).count();
     assert_eq!(["Level=0", "Level=1", "Level=2"].map(in_level), [8, 4, 1]);
-    assert!(tree.contains(&"Level=1 Nodes=n2-0-[1-2],n2-1-[1-2]".to_owned()), "{tree:?}");
+    assert!(
+        tree.contains(&"Level=1 Nodes=n2-0-[1-2],n2-1-[1-2]".to_owned()),
+        "{tree:?}"
+    );
 }

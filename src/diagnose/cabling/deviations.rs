@@ -80,13 +80,25 @@ impl Deviations {
                 faults.push(self.swapped(site, swap));
             }
         }
-        let moves = repairs.moves.into_iter().filter(|moved| is_judged(moved.stray.cable));
+        let moves = repairs
+            .moves
+            .into_iter()
+            .filter(|moved| is_judged(moved.stray.cable));
         for moves in self.by_heading(moves, |moved| moved.stray.cable) {
             faults.push(self.moved(site, &moves));
         }
-        let left = repairs.left_strays.into_iter().filter(|cable| is_judged(*cable));
+        let left = repairs
+            .left_strays
+            .into_iter()
+            .filter(|cable| is_judged(*cable));
         for cables in self.by_heading(left, |cable| *cable) {
-            faults.push(surplus(site, &cables.iter().map(|cable| &self.strays[*cable]).collect_vec()));
+            faults.push(surplus(
+                site,
+                &cables
+                    .iter()
+                    .map(|cable| &self.strays[*cable])
+                    .collect_vec(),
+            ));
         }
         let mut by_owner: BTreeMap<&Owner, Vec<&Missing>> = BTreeMap::new();
         for missing in repairs
@@ -107,7 +119,11 @@ impl Deviations {
     }
 
     /// Sorts into findings. `cable_of` gives the stray that an item is about.
-    fn by_heading<T>(&self, items: impl Iterator<Item = T>, cable_of: fn(&T) -> usize) -> Vec<Vec<T>> {
+    fn by_heading<T>(
+        &self,
+        items: impl Iterator<Item = T>,
+        cable_of: fn(&T) -> usize,
+    ) -> Vec<Vec<T>> {
         let mut alone = Vec::new();
         let mut together: BTreeMap<&str, Vec<T>> = BTreeMap::new();
         for item in items {
@@ -129,12 +145,15 @@ impl Deviations {
         if site.is_one_box(kept) && !site.is_one_box(moved) {
             std::mem::swap(&mut kept, &mut moved);
         }
-        let (mut kept, mut moved) = (kept.map(|end| site.spot(end)), moved.map(|end| site.spot(end)));
-if natord::compare(&moved[0].to_string(), &moved[1].to_string()).is_gt() {
- kept.reverse();
- moved.reverse();
-}
-let summary = format!("the cables at {} and {} are swapped", moved[0], moved[1]);
+        let (mut kept, mut moved) = (
+            kept.map(|end| site.spot(end)),
+            moved.map(|end| site.spot(end)),
+        );
+        if natord::compare(&moved[0].to_string(), &moved[1].to_string()).is_gt() {
+            kept.reverse();
+            moved.reverse();
+        }
+        let summary = format!("the cables at {} and {} are swapped", moved[0], moved[1]);
         let mut evidence = Vec::new();
         let mut steps = Vec::new();
         for (own, other) in [(0, 1), (1, 0)] {
@@ -173,14 +192,21 @@ let summary = format!("the cables at {} and {} are swapped", moved[0], moved[1])
         let mut steps = Vec::new();
         let mut action = String::new();
         for moved in moves {
-            let (stray, missing) = (&self.strays[moved.stray.cable], &self.missing[moved.missing.cable]);
+            let (stray, missing) = (
+                &self.strays[moved.stray.cable],
+                &self.missing[moved.missing.cable],
+            );
             let kept = site.spot(stray.end(moved.stray.side));
             let now = site.spot(stray.end(1 - moved.stray.side));
             let wanted = missing.spots[1 - moved.missing.side].clone();
             lines.push(format!("{kept} goes to {now}, and should go to {wanted}"));
             reasons.push(format!("the cable {}", stray.predicate));
             reasons.push(missing.reason.clone());
-            action = format!("Move the cable from {} to {}.", now.in_full(), wanted.in_full());
+            action = format!(
+                "Move the cable from {} to {}.",
+                now.in_full(),
+                wanted.in_full()
+            );
             if let Some(holder) = wanted.id().and_then(|port| site.fabric.peer_of(port)) {
                 reasons.push(format!("{wanted} now goes to {}", site.spot(holder)));
                 action += " Free that port first.";
@@ -189,8 +215,12 @@ let summary = format!("the cables at {} and {} are swapped", moved[0], moved[1])
         }
         let first = &self.strays[moves[0].stray.cable];
         let observation = match &first.heading {
-            Some(heading) if moves.len() > 1 => site.warn(first.if_moved, [], heading.clone()).evidence(lines),
-            _ => site.warn(first.if_moved, [], lines.remove(0)).action(action),
+            Some(heading) if moves.len() > 1 => site
+                .warn(first.if_moved, [], heading.clone())
+                .evidence(lines),
+            _ => site
+                .warn(first.if_moved, [], lines.remove(0))
+                .action(action),
         };
         site.fault(observation.evidence(reasons.into_iter().unique()), steps)
     }

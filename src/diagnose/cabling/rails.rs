@@ -28,7 +28,9 @@ pub(super) fn check(site: &Site, deviations: &mut Deviations, report: &mut Repor
                 report.skip(Rule::WrongRail, reason, &host.name);
             }
             if group.members.len() > 1 && !census.is_own_kind(host, group) {
-                Comparison { site, group, host }.check(deviations, report); } }
+                Comparison { site, group, host }.check(deviations, report);
+            }
+        }
     }
 }
 
@@ -82,7 +84,9 @@ impl Comparison<'_> {
                 report.skip(Rule::HostShort, reason, &self.host.name);
             } else {
                 let near = Spot::named(format!("{} {}", self.host.name, rail.role));
-                deviations.missing.push(self.missing(rail, near, Joint::Unknown));
+                deviations
+                    .missing
+                    .push(self.missing(rail, near, Joint::Unknown));
             }
         }
     }
@@ -128,7 +132,7 @@ impl Comparison<'_> {
     }
 
     /// The same where the names of its adapters say nothing.
-fn check_by_leaves(&self, deviations: &mut Deviations) -> Vec<&Rail> {
+    fn check_by_leaves(&self, deviations: &mut Deviations) -> Vec<&Rail> {
         let mut elsewhere = self.host.links.iter().collect_vec();
         let mut unreached = Vec::new();
         for rail in &self.group.rails {
@@ -138,12 +142,12 @@ fn check_by_leaves(&self, deviations: &mut Deviations) -> Vec<&Rail> {
             }
         }
         for (link, rail) in elsewhere.iter().zip(&unreached) {
- self.misplaced(link, rail, deviations);
-}
-unreached.split_off(elsewhere.len().min(unreached.len()))
-}
+            self.misplaced(link, rail, deviations);
+        }
+        unreached.split_off(elsewhere.len().min(unreached.len()))
+    }
 
-/// The port number that the host has on most of its leaves.
+    /// The port number that the host has on most of its leaves.
     fn usual_port(&self) -> Option<u8> {
         let links = &self.host.links;
         let (port, agreed) = commonest(links.iter().map(|link| link.switch_port.number))?;
@@ -180,21 +184,25 @@ unreached.split_off(elsewhere.len().min(unreached.len()))
     /// The adapter may be there with a factory description, which is a finding of its own.
     fn may_be_unnamed(&self, leaf: ChassisId) -> bool {
         let runs = &self.site.layout.chassis[leaf].to_hosts;
-        let is_at_usual_port = |run: &&Run| self.usual_port().is_none_or(|port| port == run.near.number);
- let is_unnamed = |port: PortId| !self.site.layout.is_of_known_host(port);
+        let is_at_usual_port =
+            |run: &&Run| self.usual_port().is_none_or(|port| port == run.near.number);
+        let is_unnamed = |port: PortId| !self.site.layout.is_of_known_host(port);
         runs.iter()
             .filter(is_at_usual_port)
             .any(|run| is_unnamed(run.far))
     }
 
     fn misplaced(&self, link: &HostLink, rail: &Rail, deviations: &mut Deviations) {
-        
-        let members = self.group.members.iter().map(|place| &self.site.layout.hosts[*place]);
- let on_same_leaf = members.filter_map(|host| host.link(&rail.role)).filter(|other| other.leaf == link.leaf);
- // In a tie, nobody can say which is the rail.
-if on_same_leaf.count() >= rail.agreed
-            || self.overflows(link, rail)
-        {
+        let members = self
+            .group
+            .members
+            .iter()
+            .map(|place| &self.site.layout.hosts[*place]);
+        let on_same_leaf = members
+            .filter_map(|host| host.link(&rail.role))
+            .filter(|other| other.leaf == link.leaf);
+        // In a tie, nobody can say which is the rail.
+        if on_same_leaf.count() >= rail.agreed || self.overflows(link, rail) {
             return;
         }
         let adapter = Joint::Port(link.adapter);

@@ -48,10 +48,9 @@ impl Joint {
     fn is_same_place(self, other: Self) -> bool {
         match (self, other) {
             (Self::Port(one), Self::Port(other)) => one == other,
-            (
-                Self::Switch(one) | Self::Loose(one),
-                Self::Switch(other) | Self::Loose(other),
-            ) => one == other,
+            (Self::Switch(one) | Self::Loose(one), Self::Switch(other) | Self::Loose(other)) => {
+                one == other
+            }
             _ => false,
         }
     }

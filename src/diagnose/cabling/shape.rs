@@ -65,8 +65,8 @@ impl Leaf {
         };
         let mut leaves = Vec::new();
         if !site.fabric.coverage.links {
- return leaves;
- }
+            return leaves;
+        }
         for id in layout.in_tier(LEAVES) {
             let chassis = &layout.chassis[id];
             let (down, up) = (&chassis.to_hosts, layout.uplinks(id).collect_vec());
@@ -121,7 +121,11 @@ pub(super) fn remarks(site: &Site) -> Vec<Observation> {
         .flat_map(|chassis| &chassis.to_hosts)
         .collect_vec();
     if !high.is_empty() {
-        let place = if high.len() == 1 { "is on a switch" } else { "are on switches" };
+        let place = if high.len() == 1 {
+            "is on a switch"
+        } else {
+            "are on switches"
+        };
         let summary = format!(
             "{} {place} above the leaves",
             words::count(high.len(), "adapter")

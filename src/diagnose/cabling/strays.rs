@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::{repairs::Joint,
+use super::{
     Site,
     deviations::{Deviations, Stray},
+    repairs::Joint,
 };
 use crate::{
     catalog::Rule,

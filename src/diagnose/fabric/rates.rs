@@ -85,7 +85,7 @@ pub(in crate::diagnose) fn degraded(
         }
         return Some(observe(Critical, "both ends can do", enabled).evidence([evidence]));
     }
-    // A topology file does not say what the ports can do, so weaker signs must serve.
+    // Other tools' files do not say what the ports can do, so weaker signs must serve.
     if let Some(earlier) = earlier
         && is_below(rate, earlier)
     {

@@ -34,7 +34,7 @@ pub(super) fn check(host: &HostView, report: &mut Report) {
         if adapter.sensors.is_empty() && !adapter.is_virtual_function() {
             report.skip(
                 Rule::Temperature,
-                "there is no sensor",
+                host.why_unseen("there is no sensor"),
                 host.prefixed(&adapter.name),
             );
         }
@@ -86,7 +86,7 @@ fn verbs_devices(host: &HostView, report: &mut Report) {
             VerbsDevice::ModuleNotLoaded => unloaded.push(adapter),
             VerbsDevice::Unknown => report.skip(
                 Rule::VerbsDevice,
-                "sysfs shows no uverbs devices",
+                host.why_unseen("sysfs shows no uverbs devices"),
                 host.everywhere(),
             ),
         }

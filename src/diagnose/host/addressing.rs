@@ -32,7 +32,7 @@ pub(super) fn check(host: &HostView, history: &History, report: &mut Report) {
         if !host_port.port.gids.iter().any(|gid| gid.kind.is_some()) {
             report.skip(
                 Rule::Gid,
-                "the GID table cannot be read",
+                host.why_unseen("the GID table cannot be read"),
                 host.label(host_port),
             );
         } else if let Some(observation) =
@@ -55,7 +55,7 @@ fn warn(host: &HostView, host_port: HostPort, rule: Rule, predicate: &str) -> Ob
 
 fn check_mtu(host: &HostView, host_port: HostPort, report: &mut Report) {
     let Some(mtu) = host_port.port.mtu() else {
-        let reason = "the MTU takes libibverbs and the running kernel";
+        let reason = host.why_unseen("the MTU takes libibverbs and the running kernel");
         report.skip(Rule::MtuMismatch, reason, host.label(host_port));
         return;
     };

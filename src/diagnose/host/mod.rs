@@ -138,6 +138,14 @@ impl<'a> HostView<'a> {
         }
     }
 
+    /// Why a reading is not there. `usual` is for a host that was read directly.
+    fn why_unseen(&self, usual: &str) -> String {
+        match &self.host.listed_by {
+            Some(tools) => format!("the output of {tools} does not show it"),
+            None => usual.to_owned(),
+        }
+    }
+
     /// The place to name for something that applies to the whole host.
     fn everywhere(&self) -> &str {
         if self.among_many { &self.host.name } else { "" }

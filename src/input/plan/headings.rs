@@ -108,8 +108,8 @@ impl Columns {
         };
         let mut devices = holding(Holds::Device).collect_vec();
         // A row such as `node1,1,leaf2,7` has the words of headings too.
-let has_number = cells.iter().any(|cell| cell.parse::<u32>().is_ok());
-if headings.len() < 2 || has_number {
+        let has_number = cells.iter().any(|cell| cell.parse::<u32>().is_ok());
+        if headings.len() < 2 || has_number {
             return Ok(None);
         }
         for is_better in [

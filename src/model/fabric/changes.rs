@@ -76,7 +76,7 @@ impl Changes {
     pub fn is_seen_down(&self, now: &Fabric, Link(ends): Link) -> bool {
         let is_down = |end: &PortId| match self.port_now(now, *end).map(|id| now.port(id)) {
             Some(port) if now.coverage.states => port.is_known_down(),
-            // A topology file leaves out the ports that are down.
+            // Most tools' files leave out the ports that are down.
             port => {
                 !now.coverage.states
                     && now.other_gaps.is_empty()

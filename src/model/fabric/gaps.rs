@@ -19,7 +19,7 @@ impl Fabric {
     pub fn not_shown(&self, what: &str) -> String {
         match &self.listed_by[..] {
             [only] => format!("{only} does not show {what}"),
-            several => format!("none of {} shows {what}", words::some_of(several)),
+            _ => format!("these files do not show {what}"),
         }
     }
 

@@ -49,7 +49,7 @@ pub(crate) struct Fabric {
     pub other_gaps: Vec<String>,
     /// Why its cables could not be read.
     pub cable_failures: Vec<String>,
-    /// The port that it was swept from. A topology file has none.
+    /// The port that it was swept from. Other tools' files have none.
     pub local: Option<PortId>,
     pub coverage: Coverage,
     /// The other tools whose files it comes from. A sweep has none.

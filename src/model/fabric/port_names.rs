@@ -111,6 +111,12 @@ fn on_panel(node: &Node, label: &[u8], text: &str) -> Option<u8> {
         (Some(SwitchChip::Quantum2), [1, label @ ..]) if has_module && label.len() > 1 => {
             SwitchChip::Quantum2.port_at(label, port_count)
         }
+        // ibdiagnet writes the halves of the first cage so.
+        (Some(SwitchChip::Quantum), [1, half @ 1..=2])
+            if port_count >= 80 && text.starts_with('1') =>
+        {
+            Some(*half)
+        }
         (Some(SwitchChip::Quantum), [1, label @ ..]) if has_module => {
             SwitchChip::Quantum.port_at(label, port_count)
         }

@@ -245,6 +245,9 @@ impl Host {
         {
             // A bond of IPoIB netdevs fails over for IP alone, and jobs use each adapter by itself.
             Role::BondMember
+        } else if self.listed_by.is_some() {
+            // Other tools' output has no signs of use, so it cannot show that a port is spare.
+            Role::Cabled
         } else if port.is_down() && !adapter.is_software() && adapter.sign_of_use(port).is_none() {
             Role::Spare
         } else {

@@ -42,7 +42,7 @@ fn describe(shape: &Shape) -> String {
     };
     if shape.directors > 0 {
         text += " A director counts as one switch.";
-}
+    }
     if shape.groups > 0 {
         let groups = words::count(shape.groups, "group");
         text += &format!(" It has {groups} of hosts on up to {} rails.", shape.rails);

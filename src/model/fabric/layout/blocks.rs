@@ -37,7 +37,7 @@ pub(super) fn find(fabric: &Fabric, layout: &Layout) -> Vec<Block> {
             let usual_kind = Kind::of(fabric, layout, &whole.members);
             let (other_design, usual): (Vec<_>, Vec<_>) = whole.members.iter().partition(|id| {
                 let is_other_kind = || Kind::of(fabric, layout, &[**id]).differs_from(&usual_kind);
- whole.is_other_design(layout, **id, is_other_kind)
+                whole.is_other_design(layout, **id, is_other_kind)
             });
             blocks.extend(Block::of(layout, usual));
             // They may be alike among themselves, as the leaves of a half-filled group are.
@@ -61,24 +61,26 @@ impl Kind {
     fn of(fabric: &Fabric, layout: &Layout, switches: &[ChassisId]) -> Self {
         let chassis = switches.iter().map(|id| &layout.chassis[*id]);
         let own = chassis.clone().filter_map(|chassis| chassis.family.clone());
- let runs = chassis.flat_map(|chassis| &chassis.to_hosts);
+        let runs = chassis.flat_map(|chassis| &chassis.to_hosts);
         let host_names = runs.filter_map(|run| fabric.nodes[run.far.node].host_name());
         Self {
- switches: prevailing(own),
- hosts: prevailing(host_names.map(family)),
-}
-}
+            switches: prevailing(own),
+            hosts: prevailing(host_names.map(family)),
+        }
+    }
 
-fn differs_from(&self, other: &Self) -> bool {
- let differ = |one: &Option<String>, other: &Option<String>| one.is_some() && other.is_some() && one != other;
- differ(&self.switches, &other.switches) || differ(&self.hosts, &other.hosts)
-}
+    fn differs_from(&self, other: &Self) -> bool {
+        let differ = |one: &Option<String>, other: &Option<String>| {
+            one.is_some() && other.is_some() && one != other
+        };
+        differ(&self.switches, &other.switches) || differ(&self.hosts, &other.hosts)
+    }
 }
 
 fn prevailing(families: impl Iterator<Item = String>) -> Option<String> {
- let families = families.collect_vec();
- let (usual, count) = commonest(&families)?;
- (3 * count > 2 * families.len()).then(|| usual.clone())
+    let families = families.collect_vec();
+    let (usual, count) = commonest(&families)?;
+    (3 * count > 2 * families.len()).then(|| usual.clone())
 }
 
 fn total(spread: &Spread) -> usize {
@@ -133,7 +135,9 @@ impl Block {
             return false;
         }
         let downlinks = layout.downlink_count(id);
-        let is_in_proportion = total(&own) < self.uplinks && downlinks < self.downlinks && downlinks * self.uplinks <= self.downlinks * total(&own);
+        let is_in_proportion = total(&own) < self.uplinks
+            && downlinks < self.downlinks
+            && downlinks * self.uplinks <= self.downlinks * total(&own);
         let is_nearly_empty = 2 * downlinks < self.downlinks;
         // Chance does not take the same number of cables from every spine.
         let is_even = own.len() > 2
@@ -157,8 +161,9 @@ fn usual_spread(layout: &Layout, members: &[ChassisId], spreads: &[Spread]) -> S
     counts.retain(|upper, counts| {
         let all_below = layout.cables_to(*upper, tier).count();
         // A spine that is only half cabled belongs too, but not a switch that is there for its hosts.
-let is_their_own = 2 * counts.len() > all_below && layout.chassis[*upper].to_hosts.is_empty();
-2 * counts.len() > members.len() || is_their_own
+        let is_their_own =
+            2 * counts.len() > all_below && layout.chassis[*upper].to_hosts.is_empty();
+        2 * counts.len() > members.len() || is_their_own
     });
     let overall = commonest(counts.values().flatten().copied()).map_or(0, |(count, _)| count);
     let due = |counts: &[usize]| match commonest(counts.iter().copied()) {
@@ -182,9 +187,11 @@ fn is_kept_to(usual: &Spread, spreads: &[Spread]) -> bool {
     }
     let with_more = spreads.iter().filter(|spread| total(spread) > total(usual));
     let cells = usual.len() * spreads.len();
-// Where the uplinks can be shared out evenly, that is what was meant.
-let divides_evenly = usual.values().all_equal() && spreads.iter().any(|spread| total(spread) == total(usual));
-let has_example = spreads.iter().any(|spread| spread == usual);
-let is_mostly_kept = divides_evenly && 2 * agreeing >= cells || has_example && 3 * agreeing >= 2 * cells;
-!usual.is_empty() && is_mostly_kept && 2 * with_more.count() < spreads.len()
+    // Where the uplinks can be shared out evenly, that is what was meant.
+    let divides_evenly =
+        usual.values().all_equal() && spreads.iter().any(|spread| total(spread) == total(usual));
+    let has_example = spreads.iter().any(|spread| spread == usual);
+    let is_mostly_kept =
+        divides_evenly && 2 * agreeing >= cells || has_example && 3 * agreeing >= 2 * cells;
+    !usual.is_empty() && is_mostly_kept && 2 * with_more.count() < spreads.len()
 }

@@ -32,12 +32,12 @@ pub(crate) struct HostLink {
 pub(crate) struct Group {
     /// Places in `Layout::hosts`.
     pub members: Vec<usize>,
-    
+
     pub rails: Vec<Rail>,
     /// The roles go to several leaves, and each keeps to its own.
     pub has_rails: bool,
-/// Most members have the same port number on each of their leaves.
-pub has_aligned_ports: bool,
+    /// Most members have the same port number on each of their leaves.
+    pub has_aligned_ports: bool,
 }
 
 pub(crate) struct Rail {
@@ -57,10 +57,10 @@ impl CabledHost {
     }
 
     pub fn leaves(&self) -> BTreeSet<ChassisId> {
- self.links.iter().map(|link| link.leaf).collect()
-}
+        self.links.iter().map(|link| link.leaf).collect()
+    }
 
-pub fn family(&self) -> String {
+    pub fn family(&self) -> String {
         family(&self.name)
     }
 }
@@ -94,9 +94,13 @@ pub(super) fn hosts(fabric: &Fabric, all: &[Chassis]) -> Vec<CabledHost> {
     }
     let mut hosts = Vec::new();
     for (name, mut links) in by_name {
-        let shared = links.iter().map(|link| link.role.clone()).duplicates().collect_vec();
-links.retain(|link| !shared.contains(&link.role));
-if !links.is_empty() {
+        let shared = links
+            .iter()
+            .map(|link| link.role.clone())
+            .duplicates()
+            .collect_vec();
+        links.retain(|link| !shared.contains(&link.role));
+        if !links.is_empty() {
             links.sort_by(|a, b| natord::compare(&a.role, &b.role));
             let name = name.to_owned();
             hosts.push(CabledHost { name, links });
@@ -111,7 +115,10 @@ pub(super) fn of_hosts(hosts: &[CabledHost]) -> Vec<Group> {
     let mut unsorted = (0..hosts.len()).collect_vec();
     // Hosts of another kind on a group's leaves, such as storage servers, may have rails of their own.
     for _ in 0..MOST_KINDS_ON_A_LEAF {
-        let leaves = unsorted.iter().map(|place| hosts[*place].leaves()).collect_vec();
+        let leaves = unsorted
+            .iter()
+            .map(|place| hosts[*place].leaves())
+            .collect_vec();
         let mut others = Vec::new();
         for alike in sort_by_switches(&leaves) {
             let places = alike.iter().map(|place| unsorted[*place]).collect_vec();
@@ -157,28 +164,40 @@ fn group(hosts: &[CabledHost], places: Vec<usize>, others: &mut Vec<usize>) -> G
         .filter(|place| hosts[**place].roles() == usual_roles)
         .map(|place| hosts[*place].family());
     let (usual_family, namesakes) = commonest(usual_family).unwrap_or_default();
-// Hosts of any kind have an mlx5_0 and an mlx5_1, so with so few only the names tell kinds apart.
-let roles_tell = usual_roles.len() > 2 || 2 * namesakes <= places.len();
+    // Hosts of any kind have an mlx5_0 and an mlx5_1, so with so few only the names tell kinds apart.
+    let roles_tell = usual_roles.len() > 2 || 2 * namesakes <= places.len();
     let (members, guests): (Vec<usize>, Vec<usize>) = places.iter().partition(|place| {
         let host = &hosts[**place];
         let shared = usual_roles.iter().filter(|role| host.link(role).is_some());
         host.family() == usual_family || roles_tell && 2 * shared.count() > usual_roles.len()
     });
     others.extend(guests);
- let mut leaves: BTreeMap<&str, Vec<ChassisId>> = BTreeMap::new();
+    let mut leaves: BTreeMap<&str, Vec<ChassisId>> = BTreeMap::new();
     for link in members.iter().flat_map(|place| &hosts[*place].links) {
         leaves.entry(&link.role).or_default().push(link.leaf);
     }
     let mut rails = Vec::new();
     for (role, leaves) in leaves {
-        let is_usual = usual_roles.contains(&role) || leaves.len() > 1 && 2 * leaves.len() >= members.len();
+        let is_usual =
+            usual_roles.contains(&role) || leaves.len() > 1 && 2 * leaves.len() >= members.len();
         if let Some((leaf, agreed)) = commonest(leaves).filter(|_| is_usual) {
             let role = role.to_owned();
             rails.push(Rail { role, leaf, agreed });
         }
     }
     rails.sort_by(|a, b| natord::compare(&a.role, &b.role));
-    let is_aligned = |place: &&usize| hosts[**place].links.iter().map(|link| link.switch_port.number).all_equal();
-Group { has_aligned_ports: rails.len() > 1 && 2 * members.iter().filter(is_aligned).count() > members.len(), members, rails, has_rails: false,
+    let is_aligned = |place: &&usize| {
+        hosts[**place]
+            .links
+            .iter()
+            .map(|link| link.switch_port.number)
+            .all_equal()
+    };
+    Group {
+        has_aligned_ports: rails.len() > 1
+            && 2 * members.iter().filter(is_aligned).count() > members.len(),
+        members,
+        rails,
+        has_rails: false,
     }
 }

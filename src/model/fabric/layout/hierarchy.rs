@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::types::commonest;
 use super::{CabledHost, ChassisId, LEAVES, Layout, likeness::sort_by_switches};
+use crate::types::commonest;
 
 /// All the switches that serve the same hosts.
 pub(crate) struct Branch {
@@ -27,9 +27,10 @@ impl Layout {
         let mut branches = Vec::new();
         let mut tops = Vec::new();
         let leaves: Vec<_> = self.hosts.iter().map(CabledHost::leaves).collect();
-for hosts in sort_by_switches(&leaves) {
-// One wrong cable is not to move a whole group.
-let (switches, _) = commonest(hosts.iter().map(|host| leaves[*host].clone())).unwrap_or_default();
+        for hosts in sort_by_switches(&leaves) {
+            // One wrong cable is not to move a whole group.
+            let (switches, _) =
+                commonest(hosts.iter().map(|host| leaves[*host].clone())).unwrap_or_default();
             branches.push(Branch {
                 first: switches.first().copied(),
                 hosts,

@@ -11,7 +11,11 @@ use super::ChassisId;
 pub(crate) fn family(name: &str) -> String {
     let words = name.split(|letter: char| !letter.is_alphabetic());
     let long: String = words.clone().filter(|word| word.len() > 1).collect();
-    if long.is_empty() { words.collect() } else { long }
+    if long.is_empty() {
+        words.collect()
+    } else {
+        long
+    }
 }
 
 struct Pattern<'a> {
@@ -55,7 +59,7 @@ impl Patterns<'_> {
         overlaps.retain(|other, shared| {
             let size = self.all[*other].members.len();
             let is_part = *shared == own.switches.len() && own.members.len() <= size;
-let is_larger = is_part || own.members.len() == 1 || 3 * own.members.len() <= size;
+            let is_larger = is_part || own.members.len() == 1 || 3 * own.members.len() <= size;
             *other != small && size > 0 && is_larger && 2 * *shared >= own.switches.len()
         });
         let distance = |other: usize| {
@@ -63,7 +67,9 @@ let is_larger = is_part || own.members.len() == 1 || 3 * own.members.len() <= si
             members.map(|member| member.abs_diff(own.members[0])).min()
         };
         let is_established = |other: usize| self.all[other].members.len() > 1;
-let best = overlaps.into_iter().max_by_key(|(other, shared)| (is_established(*other), *shared, Reverse(distance(*other))))?;
+        let best = overlaps.into_iter().max_by_key(|(other, shared)| {
+            (is_established(*other), *shared, Reverse(distance(*other)))
+        })?;
         Some(best.0)
     }
 }

@@ -19,14 +19,18 @@ pub(super) fn assign(all: &mut [Chassis]) {
 
 /// A spine may carry a few hosts, such as the subnet manager's, so hosts alone do not make a leaf.
 fn sure_leaves(all: &[Chassis]) -> Vec<bool> {
-    let mut loads: Vec<usize> = all.iter().map(|chassis| chassis.to_hosts.len()).filter(|hosts| *hosts > 0).collect();
-loads.sort_unstable();
-let median = loads.get(loads.len() / 2).copied().unwrap_or(1);
-let is_filled = |chassis: &Chassis| {
- let hosts = chassis.to_hosts.len();
- 4 * hosts >= chassis.switch_link_count() && 3 * hosts > median
-};
-let has_filled = all.iter().any(is_filled);
+    let mut loads: Vec<usize> = all
+        .iter()
+        .map(|chassis| chassis.to_hosts.len())
+        .filter(|hosts| *hosts > 0)
+        .collect();
+    loads.sort_unstable();
+    let median = loads.get(loads.len() / 2).copied().unwrap_or(1);
+    let is_filled = |chassis: &Chassis| {
+        let hosts = chassis.to_hosts.len();
+        4 * hosts >= chassis.switch_link_count() && 3 * hosts > median
+    };
+    let has_filled = all.iter().any(is_filled);
     let is_leaf = |chassis: &Chassis| {
         let hosts = chassis.to_hosts.len();
         let mut fuller_neighbours = 0;
@@ -41,7 +45,7 @@ let has_filled = all.iter().any(is_filled);
             && links_to_them >= hosts
             && 2 * links_to_them > chassis.switch_link_count();
         let is_dead_end = chassis.neighbours.len() == 1;
-hosts > 0 && (is_filled(chassis) || is_dead_end || !has_filled) && !is_above_leaves
+        hosts > 0 && (is_filled(chassis) || is_dead_end || !has_filled) && !is_above_leaves
     };
     all.iter().map(is_leaf).collect()
 }
@@ -150,9 +154,10 @@ fn is_thin_leaf(all: &[Chassis], depths: &[usize], id: ChassisId) -> bool {
         }
     }
     let is_twin = |(other, count): (&ChassisId, &usize)| {
- all[*other].family == all[id].family && 3 * count >= 2 * nearer.len().max(all[*other].neighbours.len())
-};
-!common.iter().any(is_twin)
+        all[*other].family == all[id].family
+            && 3 * count >= 2 * nearer.len().max(all[*other].neighbours.len())
+    };
+    !common.iter().any(is_twin)
 }
 
 /// The tiers in which most switches are joined to their own kind.
