@@ -19,7 +19,6 @@ const MLXLINK_KEYS: [&str; 4] = [
 ];
 const ETHTOOL_KEYS: [&str; 2] = ["vendorsn", "vendorpn"];
 
-pattern!(COLOUR = r"\x1b\[[0-9;]*m");
 pattern!(HEX_LINE = r"^0x([0-9a-f]{4}):((?:\s+[0-9a-f]{2})+)$");
 
 pub(crate) enum ModuleDump {
@@ -78,7 +77,7 @@ impl ModuleDump {
 
     pub fn read(bytes: Vec<u8>, path: &Path) -> Result<Self, FileError> {
         let text = text::read_all(&bytes[..], path, LIMIT_MIB)?;
-        let text = COLOUR.replace_all(&text, "");
+        let text = text::COLOUR.replace_all(&text, "");
         let dump = if text.trim_start().starts_with('{') {
             of_json(&text).map(Some)
         } else {

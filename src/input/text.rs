@@ -1,8 +1,9 @@
 //! Text files, however they were saved.
 
-use std::{io::Read, path::Path};
+use std::{io::Read, path::Path, sync::LazyLock};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use regex::Regex;
 
 use crate::capture::{FileError, open};
 
@@ -87,3 +88,7 @@ macro_rules! pattern {
     };
 }
 pub(super) use pattern;
+
+/// A terminal's colours, which a copy from its screen or a log of it may keep.
+pub(super) static COLOUR: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*m").expect("the pattern is valid"));

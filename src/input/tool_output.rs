@@ -91,7 +91,7 @@ pub(super) struct ToolOutput {
     pub of_hosts: Vec<HostListing>,
 }
 
-/// The text of a file, which may be gzipped, with a word processor's quotes made plain.
+/// The text of a file, which may be gzipped, without a terminal's colours and a word processor's quotes and spaces.
 pub(super) fn text_of(bytes: &[u8], path: &Path) -> Result<String, FileError> {
     let mut text = if bytes.starts_with(&GZIP_MAGIC) {
         text::read_all(MultiGzDecoder::new(bytes), path, LIMIT_MIB)?
@@ -101,7 +101,11 @@ pub(super) fn text_of(bytes: &[u8], path: &Path) -> Result<String, FileError> {
     if !text.is_ascii() {
         text = text
             .replace(['\u{201c}', '\u{201d}'], "\"")
-            .replace(['\u{2018}', '\u{2019}'], "'");
+            .replace(['\u{2018}', '\u{2019}'], "'")
+            .replace('\u{a0}', " ");
+    }
+    if text.contains('\x1b') {
+        text = text::COLOUR.replace_all(&text, "").into_owned();
     }
     Ok(text)
 }

@@ -63,6 +63,21 @@ fn a_listing_that_is_cut_off_is_incomplete() {
 }
 
 #[test]
+fn a_listing_from_a_screen_or_a_web_page_reads_as_the_file_does() {
+    let clean = on_samples("fabric links --from iblinkinfo").out;
+    let text = sample("iblinkinfo");
+    for copy in [
+        text.replace(' ', "\u{a0}"),
+        text.replace("leaf1", "\x1b[32mleaf1\x1b[0m"),
+    ] {
+        assert_eq!(
+            on_files(&[("copy", &copy)], "fabric links --from copy").out,
+            clean
+        );
+    }
+}
+
+#[test]
 fn a_net_dump_has_its_neighbours_by_their_labels() {
     let answer = on_samples("fabric links leaf2 --json --from invented.net_dump").json();
     let link = &answer["links"][0];

@@ -97,7 +97,7 @@ fn columns_and_ports_are_found_in_the_usual_spellings() {
         "Z-End Device,Z-End Port,A-End Device,A-End Port\nleaf0-0,3.0,gpu02 mlx5_0,",
         "Device,Interface,Peer Device,Peer Interface\nleaf0-0,'1/2/1,gpu02 mlx5_0,1",
         "from,to\ngpu02 mlx5_0/1,leaf0-0/3",
-        "\u{feff}Rack 7,,,\r\n\r\nFrom ,From Port,To,To Port\r\n,,,\r\n gpu02\u{a0}mlx5_0,1,leaf0-0, 03\r\n,,leaf0-0,20\r\n",
+        "\u{feff}Rack 7,,,\r\n\r\nFrom ,From Port,To,To Port\r\n,,,\r\n gpu02\u{a0}mlx5_0,1,leaf0-0, 03\r\n,,leaf0-0,20\r\n```",
     ] {
         assert_eq!(
             warnings(&against(&wiring, plan).json()),
@@ -190,9 +190,18 @@ fn an_absent_switch_is_one_finding_with_its_rows() {
     );
     let evidence = answer["findings"][0]["evidence"].to_string();
     assert!(
-        evidence.contains("row 20 of plan.csv: nothing in the fabric is named leaf1-2"),
+        evidence.starts_with(
+            r#"["nothing in the fabric is named leaf1-2","row 20 of plan.csv: no link from"#
+        ),
         "{evidence}"
     );
+}
+
+#[test]
+fn the_plan_of_another_fabric_is_not_taken_for_missing_cables() {
+    let run = against(&with_a_director(), whole_plan());
+    assert_eq!((run.code, &run.json()["findings"]), (3, &json!([])));
+    assert!(text(&run.json()["summary"]).starts_with("no name in the plan is in the fabric"));
 }
 
 #[test]

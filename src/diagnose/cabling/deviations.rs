@@ -39,6 +39,17 @@ pub(super) struct Missing {
     pub owner: Owner,
     /// Why it should be there, as in `17 of 18 hosts in its group have HCA-5 there`.
     pub reason: String,
+    /// Where a plan has it. The reason is then only what else there is to say.
+    pub row: Option<String>,
+}
+
+impl Missing {
+    fn grounds(&self) -> String {
+        match &self.row {
+            Some(row) => format!("{row} has {} <-> {}", self.spots[0], self.spots[1]),
+            None => self.reason.clone(),
+        }
+    }
 }
 
 /// The missing cables of one owner are one finding: `leaf3 lacks 2 of its 18 uplinks`.
@@ -175,7 +186,7 @@ impl Deviations {
             let stray = &self.strays[half.stray.cable];
             evidence.push(match stray.joints {
                 [Joint::Switch(_), _] => format!("one cable {}", stray.predicate),
-                _ => self.missing[half.missing.cable].reason.clone(),
+                _ => self.missing[half.missing.cable].grounds(),
             });
         }
         evidence.dedup();
@@ -201,7 +212,7 @@ impl Deviations {
             let wanted = missing.spots[1 - moved.missing.side].clone();
             lines.push(format!("{kept} goes to {now}, and should go to {wanted}"));
             reasons.push(format!("the cable {}", stray.predicate));
-            reasons.push(missing.reason.clone());
+            reasons.push(missing.grounds());
             action = format!(
                 "Move the cable from {} to {}.",
                 now.in_full(),
@@ -259,17 +270,26 @@ fn surplus(site: &Site, strays: &[&Stray]) -> Fault {
 
 fn lacking(site: &Site, owner: &Owner, all: &[&Missing]) -> Fault {
     let summary = format!("{} lacks {} of its {}", owner.name, all.len(), owner.due);
-    let mut evidence = Vec::new();
+    let reasons = all.iter().map(|missing| missing.reason.clone());
+    let mut evidence = reasons
+        .filter(|reason| !reason.is_empty())
+        .unique()
+        .collect_vec();
     let mut steps = Vec::new();
     for missing in all {
+        let row = missing
+            .row
+            .as_ref()
+            .map(|row| format!("{row}: "))
+            .unwrap_or_default();
         let [near, far] = missing.spots.clone();
         evidence.push(format!(
-            "no link from {} to {}",
+            "{row}no link from {} to {}",
             near.in_full(),
             far.in_full()
         ));
         steps.push(Step::new(Task::Connect, near, None, Some(far)));
     }
-    evidence.extend(all.iter().map(|missing| missing.reason.clone()).unique());
+
     site.fault(site.warn(owner.rule, [], summary).evidence(evidence), steps)
 }

@@ -171,6 +171,7 @@ impl Comparison<'_> {
                 name: self.host.name.clone(),
                 due: words::count(due, "link"),
             },
+            row: None,
             reason: format!(
                 "{} of the {} hosts in its group have {} on {}",
                 rail.agreed,

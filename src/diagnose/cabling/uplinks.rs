@@ -72,6 +72,7 @@ fn check_totals(site: &Site, block: &Block, deviations: &mut Deviations) {
                 joints: [Joint::Switch(id), Joint::Unknown],
                 owner: owner(site, id, block.uplinks, "uplink"),
                 reason: reason.clone(),
+                row: None,
             });
         }
     }
@@ -177,6 +178,7 @@ impl<'a> Comparison<'a> {
             joints: [Joint::Switch(id), Joint::Switch(upper)],
             owner: owner.clone(),
             reason: reason.clone(),
+            row: None,
         };
         (0..count).map(missing).collect()
     }

@@ -170,7 +170,9 @@ impl Listing {
             .iter()
             .filter(|(own, peer)| !sightings.contains(&(*peer, *own)))
             .count();
-        if one_ended > 0 || self.stops_short {
+        if one_ended == 0 && self.stops_short {
+            flaws.push("is incomplete, as if cut off".into());
+        } else if one_ended > 0 {
             let links = words::count(one_ended, "link");
             let peers = words::count(
                 self.nodes.iter().filter(|node| !node.has_record).count(),

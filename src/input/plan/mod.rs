@@ -3,14 +3,16 @@
 mod headings;
 mod sheet;
 
-use std::{fmt, path::Path};
+use std::path::Path;
+
+use itertools::Itertools;
 
 use self::sheet::Sheet;
 use super::{CaptureSet, Content, opening::is_capture, tool_output};
 use crate::capture::{FileError, read_whole};
 
 /// What people write where a port has no cable.
-const NOTHING: [&str; 8] = ["", "-", "n/a", "none", "spare", "empty", "unused", "free"];
+const NOTHING: [&str; 6] = ["n/a", "none", "spare", "empty", "unused", "free"];
 
 const NO_PLAN: &str =
     "has no row of headings such as `From, From Port, To, To Port`, and is no topology file";
@@ -53,23 +55,30 @@ pub(crate) enum PlanFile {
     Fabric(Content),
 }
 
-impl fmt::Display for PlannedEnd {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+impl PlannedEnd {
+    /// Its cells as one name. A port that is a plain number is left out.
+    pub fn name(&self) -> String {
         let port = self
             .port
             .strip_prefix(&self.device)
             .unwrap_or(&self.port)
             .trim();
-        let name = format!("{} {}", self.device, self.adapter);
-        let name = name.trim_end();
-        match port {
-            "" => f.write_str(name),
-            _ if port.starts_with(|letter: char| letter.is_ascii_digit()) => {
-                write!(f, "{name}/{port}")
-            }
-            _ => write!(f, "{name} {port}"),
-        }
+        let port = if self.port_number().is_some() {
+            ""
+        } else {
+            port
+        };
+        let parts = [self.device.as_str(), &self.adapter, port];
+        parts.into_iter().filter(|part| !part.is_empty()).join(" ")
     }
+
+    pub fn port_number(&self) -> Option<u8> {
+        self.port.parse().ok()
+    }
+}
+
+fn is_nothing(cell: &str) -> bool {
+    !cell.contains(char::is_alphanumeric) || NOTHING.contains(&cell.to_lowercase().as_str())
 }
 
 impl CablingPlan {
@@ -81,10 +90,8 @@ impl CablingPlan {
     }
 
     fn add_row(&mut self, place: String, ends: [PlannedEnd; 2]) {
-        let is_blank = |end: &PlannedEnd| NOTHING.contains(&end.device.to_lowercase().as_str());
-        let has_port_alone = |end: &PlannedEnd| {
-            end.device.is_empty() && !NOTHING.contains(&end.port.to_lowercase().as_str())
-        };
+        let is_blank = |end: &PlannedEnd| is_nothing(&end.device);
+        let has_port_alone = |end: &PlannedEnd| end.device.is_empty() && !is_nothing(&end.port);
         if ends.iter().any(has_port_alone) {
             let cause = "a port has no device; fill in merged cells".into();
             self.flaws.push(RowFlaw { place, cause });

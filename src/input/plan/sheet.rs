@@ -40,7 +40,7 @@ impl Row {
 
 /// A leading apostrophe tells a spreadsheet that the rest is text.
 fn tidied(cell: &str) -> String {
-    let cell = cell.split_whitespace().join(" ");
+    let cell = cell.trim_end_matches('\0').split_whitespace().join(" ");
     let cell = cell
         .strip_prefix('=')
         .filter(|rest| rest.starts_with('"'))

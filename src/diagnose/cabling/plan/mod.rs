@@ -44,6 +44,17 @@ pub(super) fn compare(
     }
     let index = PlanIndex::of(site.fabric);
     let rows = Row::all(site, &index, plan);
+    if !rows.is_empty()
+        && rows
+            .iter()
+            .all(|row| row.ends.iter().all(RowEnd::is_whole_device_absent))
+    {
+        let (place, name) = (rows[0].place, &rows[0].ends[0].text.device);
+        let cause = format!(
+            "no name in the plan is in the fabric, not {name} in {place} nor any other; is it this fabric's plan?"
+        );
+        return report.incomplete(Rule::PlanRow, cause);
+    }
     let mut problems = Problems::of(&index, plan);
     let mut planned = Planned::default();
     let mut usable = Vec::new();
@@ -180,7 +191,10 @@ impl Scope {
 fn missing(site: &Site, row: &Row, due: &HashMap<String, usize>) -> Missing {
     let spot = |end: &RowEnd| match end.found {
         Ok(port) => site.spot(port),
-        Err(_) => Spot::named(end.text.to_string()),
+        Err(_) => Spot {
+            port: end.text.port_number(),
+            ..Spot::named(end.text.name())
+        },
     };
     // Where a whole switch is absent, so are its hosts. The fault is the switch's.
     let absent = row.ends.iter().filter(|end| end.is_whole_device_absent());
@@ -189,15 +203,11 @@ fn missing(site: &Site, row: &Row, due: &HashMap<String, usize>) -> Missing {
         .unwrap_or(&row.ends[0]);
     let name = at_fault.device(site);
     let reason = match &at_fault.found {
-        Err(unmatched) => format!("{}: {}", row.place, unmatched.describe(at_fault.text)),
-        Ok(_) => format!(
-            "{} has {} <-> {}",
-            row.place,
-            spot(&row.ends[0]),
-            spot(&row.ends[1])
-        ),
+        Err(unmatched) => unmatched.describe(at_fault.text),
+        Ok(_) => String::new(),
     };
     Missing {
+        row: Some(row.place.to_owned()),
         spots: row.ends.each_ref().map(spot),
         joints: row
             .ends
