@@ -33,6 +33,7 @@ pub(crate) fn plan_of(file: PlanFile, path: &Path) -> Result<CablingPlan, FileEr
         .display()
         .to_string();
     let mut plan = fabric.as_plan(&name);
+    plan.is_whole = fabric.coverage.links;
     // Counters that could not be read take nothing from a plan.
     if !fabric.coverage.links {
         plan.gaps = fabric.other_gaps;

@@ -102,6 +102,7 @@ impl CaptureSet {
     }
 
     /// The same of one file that has been read.
+    #[cfg(any(test, fuzzing))]
     pub(crate) fn of_bytes(bytes: &[u8], path: &Path) -> Result<Self, FileError> {
         let mut opened = Opened::default();
         opened.add(File::of_bytes(bytes, path));

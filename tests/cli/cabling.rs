@@ -256,6 +256,112 @@ fn a_director_is_one_switch() {
     );
 }
 
+/// Pods of two spines above four leaves of four hosts. `link` joins the spines.
+fn pods(count: usize, link: impl Fn(&mut Wiring, usize, usize)) -> Wiring {
+    let mut wiring = Wiring::default();
+    for (pod, leaf, host) in iproduct!(0..count, 1..=4, 1..=4) {
+        wiring.connect(
+            &format!("n{pod}{leaf}{host} mlx5_0/1"),
+            &format!("leaf{pod}-{leaf}/{host}"),
+        );
+    }
+    for (pod, spine) in iproduct!(0..count, 0..2) {
+        for leaf in 1..=4 {
+            wiring.connect(
+                &format!("leaf{pod}-{leaf}/{}", 33 + spine),
+                &format!("spine{pod}-{spine}/{leaf}"),
+            );
+        }
+        link(&mut wiring, pod, spine);
+    }
+    wiring
+}
+
+#[test]
+fn a_spine_without_any_uplink_is_found() {
+    let mut wiring = pods(4, |wiring, pod, spine| {
+        for core in 0..3 {
+            wiring.connect(
+                &format!("spine{pod}-{spine}/{}", 33 + core),
+                &format!("core{spine}-{core}/{}", pod + 1),
+            );
+        }
+    });
+    assert_eq!(wiring.check()["findings"], json!([]));
+    wiring
+        .pull("spine1-1/33")
+        .pull("spine1-1/34")
+        .pull("spine1-1/35");
+    assert_eq!(
+        warnings(&wiring.check()),
+        ["uplink-missing: spine1-1 lacks 3 of its 3 uplinks"]
+    );
+}
+
+#[test]
+fn a_swap_between_pods_of_two_is_seen_though_not_placed() {
+    let mut wiring = Wiring::default();
+    for (pod, leaf, way) in iproduct!(0..4, 0..2, 0..2) {
+        wiring.connect(
+            &format!("n{pod}{leaf}{way} mlx5_0/1"),
+            &format!("leaf{pod}-{leaf}/{}", way + 1),
+        );
+        wiring.connect(
+            &format!("leaf{pod}-{leaf}/{}", way + 3),
+            &format!("spine{pod}-{way}/{}", leaf + 1),
+        );
+        wiring.connect(
+            &format!("spine{pod}-{leaf}/{}", way + 3),
+            &format!("core{leaf}-{way}/{}", pod + 1),
+        );
+    }
+    assert_eq!(wiring.check()["findings"], json!([]));
+    assert_eq!(
+        warnings(&wiring.swap("spine0-0/1", "spine1-0/1").check()),
+        [
+            "cable-misplaced: the uplinks of leaf0-[0-1], leaf1-[0-1] keep to no pattern, as those of 4 like switches do"
+        ]
+    );
+}
+
+#[test]
+fn a_dragonfly_plus_keeps_its_two_tiers() {
+    let mut wiring = pods(9, |wiring, pod, spine| {
+        for other in 0..pod {
+            wiring.connect(
+                &format!("spine{pod}-{spine}/{}", 33 + other),
+                &format!("spine{other}-{spine}/{}", 33 + pod),
+            );
+        }
+    });
+    let answer = wiring.pull("leaf1-1/33").check();
+    assert_eq!(
+        (&answer["shape"]["tiers"], &answer["shape"]["is_tree"]),
+        (&json!([36, 18]), &json!(false))
+    );
+    assert_eq!(
+        warnings(&answer),
+        ["uplink-missing: leaf1-1 lacks 1 of its 2 uplinks"]
+    );
+}
+
+#[test]
+fn more_damage_does_not_pass_for_a_design() {
+    assert_finds(
+        |it| it.remove("leaf1-2").remove("leaf1-3"),
+        &["switch-absent: leaves are absent: all 4 hosts of a group lack mlx5_2, mlx5_3"],
+    );
+    assert_finds(
+        |it| it.pull("leaf0-0/33").pull("leaf0-0/35").pull("leaf0-0/37"),
+        &["uplink-missing: leaf0-0 lacks 3 of its 6 uplinks"],
+    );
+    let mut wiring = Wiring::on_rails();
+    for (host, rail) in iproduct!([0, 4, 8], 1..4) {
+        wiring.remove(&format!("gpu{host:02} mlx5_{rail}"));
+    }
+    assert_eq!(warnings(&wiring.check()).len(), 3);
+}
+
 #[test]
 fn a_torus_is_no_tree_and_still_has_its_rates_checked() {
     let mut wiring = Wiring::default();

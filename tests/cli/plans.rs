@@ -96,6 +96,9 @@ fn columns_and_ports_are_found_in_the_usual_spellings() {
         "Node A,Node B,Port A,Port B\nleaf0-0,gpu02:mlx5_0,P3,1",
         "Z-End Device,Z-End Port,A-End Device,A-End Port\nleaf0-0,3.0,gpu02 mlx5_0,",
         "Device,Interface,Peer Device,Peer Interface\nleaf0-0,'1/2/1,gpu02 mlx5_0,1",
+        "Source,,,Destination,,\nRack,Device,Port,Rack,Device,Port\nR1,gpu02,mlx5_0,R2,leaf0-0,3",
+        "ID,Label,Device A,Termination A,Device B,Termination B\n1,,gpu02,mlx5_0,leaf0-0,3",
+        "Leaf,Leaf Port,Spine,Spine Port\nleaf0-0,33,spine0,1\n\nHost,Switch,Switch Port\ngpu02 mlx5_0,leaf0-0,3",
         "from,to\ngpu02 mlx5_0/1,leaf0-0/3",
         "\u{feff}Rack 7,,,\r\n\r\nFrom ,From Port,To,To Port\r\n,,,\r\n gpu02\u{a0}mlx5_0,1,leaf0-0, 03\r\n,,leaf0-0,20\r\n```",
     ] {
@@ -129,7 +132,10 @@ fn a_plan_of_one_part_says_what_it_leaves_out() {
         warnings(&answer),
         ["cable-extra: new1 mlx5_0/1 <-> leaf0-0/9 is not in the plan"]
     );
-    assert!(text(&answer["not_checked"][0]["reason"]).ends_with("72 cables"));
+    assert!(
+        text(&answer["not_checked"][0]["reason"])
+            .starts_with("the plan does not cover 72 cables: leaf")
+    );
 }
 
 #[test]
@@ -182,6 +188,48 @@ fn a_row_that_fits_nothing_or_several_is_reported_with_its_number() {
 }
 
 #[test]
+fn a_cable_is_extra_at_a_spare_port_and_beside_a_whole_plan() {
+    let plan = "#,From,From Port,To,To Port\n# 1,leaf0-0,33,spine0,1\n# 2,leaf0-0,1,spare,\n# 3,leaf0-0,2,TBD,\n# 4,leaf0-0,9,N.C.,";
+    assert_eq!(
+        warnings(&against(&Wiring::on_rails(), plan).json()),
+        ["cable-extra: gpu00 mlx5_0/1 <-> leaf0-0/1 is not in the plan"]
+    );
+    for plan in [whole_plan(), Wiring::on_rails().topology()] {
+        let answer = against(
+            Wiring::on_rails().connect("new1 mlx5_0/1", "spine0/40"),
+            plan,
+        )
+        .json();
+        assert_eq!(
+            warnings(&answer),
+            ["cable-extra: new1 mlx5_0/1 <-> spine0/40 is not in the plan"]
+        );
+    }
+}
+
+#[test]
+fn wrong_names_move_no_cable() {
+    let mut wiring = Wiring::on_rails();
+    wiring
+        .describe("leaf0-1", "leaf0-2")
+        .describe("leaf0-2", "leaf0-1");
+    wiring
+        .remove("gpu05 mlx5_1")
+        .describe("gpu05 mlx5_2", "gpu05 mlx5_1")
+        .describe("gpu05 mlx5_3", "gpu05 mlx5_2");
+    let answer = against(&wiring, whole_plan()).json();
+    assert_eq!(
+        warnings(&answer),
+        [
+            "cable-missing: gpu05 lacks 1 of its 4 planned cables",
+            "node-description: leaf0-1 and leaf0-2 have each other's cables, port for port"
+        ]
+    );
+    assert_eq!(tasks(&answer), ["connect", "describe", "describe"]);
+    assert_eq!(answer["work"][0]["wanted"]["name"], "leaf1-1");
+}
+
+#[test]
 fn an_absent_switch_is_one_finding_with_its_rows() {
     let answer = against(Wiring::on_rails().remove("leaf1-2"), whole_plan()).json();
     assert_eq!(
@@ -219,6 +267,10 @@ fn a_file_that_is_no_usable_plan_is_refused_with_the_cause() {
         (
             format!("{headings}\"gpu00,1,leaf0-0,1\ngpu01,1,leaf0-0,2\n"),
             "row 2 opens a quote",
+        ),
+        (
+            "From,Socket,To,Socket\nleaf0-0,33,spine0,1".to_owned(),
+            "has no ports under the headings",
         ),
         (headings.to_owned(), "no row with both ends"),
         (

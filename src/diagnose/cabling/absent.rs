@@ -138,41 +138,64 @@ fn roles(group: &Group) -> Vec<&str> {
     group.rails.iter().map(|rail| rail.role.as_str()).collect()
 }
 
-/// For each set of rails, how many hosts have it.
-fn kinds_of_group<'a>(site: &'a Site) -> BTreeMap<Vec<&'a str>, usize> {
-    let mut kinds = BTreeMap::new();
-    for group in site.layout.groups.iter().filter(|group| group.has_rails) {
-        *kinds.entry(roles(group)).or_insert(0) += group.members.len();
+fn family_of(site: &Site, group: &Group) -> String {
+    site.layout.hosts[group.members[0]].family()
+}
+
+/// How many hosts there are with each set of rails, by their family of names.
+type Kinds<'a> = BTreeMap<Vec<&'a str>, BTreeMap<String, usize>>;
+
+fn kinds_of_group<'a>(site: &'a Site) -> Kinds<'a> {
+    let mut kinds = Kinds::new();
+    for group in site
+        .layout
+        .groups
+        .iter()
+        .filter(|group| has_a_leaf_for_each_rail(group))
+    {
+        let families = kinds.entry(roles(group)).or_default();
+        *families.entry(family_of(site, group)).or_insert(0) += group.members.len();
     }
     kinds
 }
 
+fn has_a_leaf_for_each_rail(group: &Group) -> bool {
+    group.has_rails || group.rails.len() == 1 && group.members.len() > 2
+}
+
 /// Every host of a group lacks the same adapter, which more hosts elsewhere have.
-fn lacks_a_rail(site: &Site, group: &Group, kinds: &BTreeMap<Vec<&str>, usize>) -> Option<Fault> {
+fn lacks_a_rail(site: &Site, group: &Group, kinds: &Kinds) -> Option<Fault> {
     let own = roles(group);
-    let own_hosts = *kinds.get(&own).filter(|_| group.has_rails)?;
-    let (fuller, _) = kinds.iter().find(|(other, hosts)| {
-        let has_all = own.iter().all(|role| other.contains(role));
-        has_all
-            && other.len() > own.len()
-            && 4 * own.len() >= 3 * other.len()
-            && **hosts >= own_hosts
+    let own_kind = kinds
+        .get(&own)
+        .filter(|_| has_a_leaf_for_each_rail(group))?;
+    let family = family_of(site, group);
+    let (fuller, _) = kinds.iter().find(|(other, families)| {
+        let has_more = other.len() > own.len() && own.iter().all(|role| other.contains(role));
+        let is_nearly_the_same = 4 * own.len() >= 3 * other.len()
+            && families.values().sum::<usize>() >= own_kind.values().sum();
+        // With half the rails gone, only the names show that these are the same kind of host.
+        let are_namesakes =
+            2 * own.len() >= other.len() && families.get(&family) >= own_kind.get(&family);
+        has_more && (is_nearly_the_same || are_namesakes)
     })?;
-    let lacking = fuller
-        .iter()
-        .filter(|role| !own.contains(role))
-        .join(" and ");
+    let lacking = fuller.iter().filter(|role| !own.contains(role)).join(", ");
     let hosts = group.members.iter().map(|place| &site.layout.hosts[*place]);
     let hostlist = hostlist::fold(hosts.clone().map(|host| host.name.as_str()));
     let leaves = group.leaves().into_iter().collect_vec();
     let summary = format!(
-        "a leaf is absent: all {} of a group lack {lacking}",
+        "{} absent: all {} of a group lack {lacking}",
+        if fuller.len() > own.len() + 1 {
+            "leaves are"
+        } else {
+            "a leaf is"
+        },
         words::count(group.members.len(), "host")
     );
     let evidence = [
         format!(
-            "the group has {} rails, and others have {}",
-            own.len(),
+            "the group has {}, and others have {}",
+            words::count(own.len(), "rail"),
             fuller.len()
         ),
         format!("its other leaves are {}", names(site, &leaves)),

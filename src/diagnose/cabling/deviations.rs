@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::{
     Site,
+    exchanged_names::{self, SwappedEnds},
     repairs::{self, Ends, Joint, Move},
     work::{Fault, Spot, Step, Task},
 };
@@ -85,9 +86,14 @@ impl Deviations {
                 .collect_vec(),
         );
         let is_judged = |cable: usize| site.view.is_judged(self.strays[cable].run.link());
-        let mut faults = Vec::new();
-        for swap in repairs.swaps {
-            if swap.iter().any(|half| is_judged(half.stray.cable)) {
+        let ends = repairs
+            .swaps
+            .iter()
+            .map(|swap| self.ends_of(*swap))
+            .collect_vec();
+        let (mut faults, is_explained) = exchanged_names::find(site, &ends);
+        for (swap, is_explained) in repairs.swaps.into_iter().zip(is_explained) {
+            if !is_explained && swap.iter().any(|half| is_judged(half.stray.cable)) {
                 faults.push(self.swapped(site, swap));
             }
         }
@@ -147,11 +153,17 @@ impl Deviations {
         alone
     }
 
+    /// The ends that would stay, and those that would move.
+    fn ends_of(&self, swap: [Move; 2]) -> SwappedEnds {
+        let end = |half: Move, side: usize| self.strays[half.stray.cable].end(side);
+        [
+            swap.map(|half| end(half, half.stray.side)),
+            swap.map(|half| end(half, 1 - half.stray.side)),
+        ]
+    }
+
     fn swapped(&self, site: &Site, swap: [Move; 2]) -> Fault {
-        let ends = |side_of: fn(usize) -> usize| {
-            swap.map(|half| self.strays[half.stray.cable].end(side_of(half.stray.side)))
-        };
-        let (mut kept, mut moved) = (ends(|side| side), ends(|side| 1 - side));
+        let [mut kept, mut moved] = self.ends_of(swap);
         // Swapping either pair of ends mends it, and two ports of one box are the nearer.
         if site.is_one_box(kept) && !site.is_one_box(moved) {
             std::mem::swap(&mut kept, &mut moved);
@@ -291,5 +303,6 @@ fn lacking(site: &Site, owner: &Owner, all: &[&Missing]) -> Fault {
         steps.push(Step::new(Task::Connect, near, None, Some(far)));
     }
 
+    evidence.dedup();
     site.fault(site.warn(owner.rule, [], summary).evidence(evidence), steps)
 }

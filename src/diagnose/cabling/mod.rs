@@ -3,6 +3,7 @@
 mod absent;
 mod descriptions;
 mod deviations;
+mod exchanged_names;
 mod plan;
 mod port_habits;
 mod rails;
@@ -10,6 +11,7 @@ mod repairs;
 mod shape;
 mod speeds;
 mod strays;
+mod tangles;
 mod uplinks;
 mod work;
 
@@ -194,7 +196,8 @@ fn by_own_pattern(
     strays::find_between_tiers(site, deviations);
     uplinks::check(site, deviations, report);
     strays::part_from_missing(deviations);
-    rails::check(site, deviations, report);
+    faults.extend(rails::check(site, deviations, report).map(Fault::from));
+    faults.extend(tangles::check(site));
     faults.extend(absent::check(site));
     faults.extend(shape::remarks(site).into_iter().map(Fault::from));
 }

@@ -12,14 +12,20 @@ use super::{
 };
 use crate::{
     catalog::Rule,
-    diagnose::Report,
+    diagnose::{Observation, Report},
     model::{CabledHost, ChassisId, Group, HostLink, PortId, Rail, Run},
-    types::{commonest, words},
+    types::{commonest, hostlist, words},
 };
 
-pub(super) fn check(site: &Site, deviations: &mut Deviations, report: &mut Report) {
+/// It gives a remark on the hosts that were taken for another kind.
+pub(super) fn check(
+    site: &Site,
+    deviations: &mut Deviations,
+    report: &mut Report,
+) -> Option<Observation> {
     let hosts = &site.layout.hosts;
     let census = Census::of(hosts);
+    let mut smaller = Vec::new();
     for group in &site.layout.groups {
         let is_spread = group.leaves().len() > 1;
         for host in group.members.iter().map(|place| &hosts[*place]) {
@@ -27,11 +33,27 @@ pub(super) fn check(site: &Site, deviations: &mut Deviations, report: &mut Repor
                 let reason = "too few hosts are cabled alike to tell their rails";
                 report.skip(Rule::WrongRail, reason, &host.name);
             }
-            if group.members.len() > 1 && !census.is_own_kind(host, group) {
+            if census.is_own_kind(host, group) {
+                smaller.push(host);
+            } else if group.members.len() > 1 {
                 Comparison { site, group, host }.check(deviations, report);
             }
         }
     }
+    if smaller.is_empty() {
+        return None;
+    }
+    let summary = format!(
+        "{} have at most half the links of others with such names on their leaves",
+        words::count(smaller.len(), "host")
+    );
+    let names = hostlist::for_prose(smaller.iter().map(|host| host.name.as_str()));
+    let nodes = smaller.iter().map(|host| host.links[0].adapter.node);
+    Some(
+        site.note(Rule::HostShort, nodes, summary)
+            .evidence([names])
+            .action("Nothing, if they are another kind of host."),
+    )
 }
 
 /// How many hosts each family of names has, in all and with each number of adapters.
@@ -56,8 +78,7 @@ impl Census {
             return false;
         }
         let alike = self.with_count[&(host.family(), host.links.len())];
-        let is_far_smaller = 4 * host.links.len() <= group.rails.len();
-        alike > 2 && (is_far_smaller || 5 * alike >= self.of_family[&host.family()])
+        alike > 2 && 3 * alike >= self.of_family[&host.family()]
     }
 }
 

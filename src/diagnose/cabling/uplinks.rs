@@ -15,7 +15,7 @@ use crate::{
     catalog::Rule,
     diagnose::Report,
     model::{Block, ChassisId, LEAVES, Run},
-    types::words,
+    types::{commonest, words},
 };
 
 pub(super) fn check(site: &Site, deviations: &mut Deviations, report: &mut Report) {
@@ -32,11 +32,50 @@ pub(super) fn check(site: &Site, deviations: &mut Deviations, report: &mut Repor
             }
         }
     }
+    find_spines_without_uplinks(site, deviations);
     for id in 0..layout.chassis.len() {
         if !layout.is_in_a_block(id) && layout.uplinks(id).next().is_some() {
-            let reason = "too few switches are cabled alike to compare with";
+            let reason = "the uplinks of a switch that is built unlike the others have nothing to be compared with";
             report.skip(Rule::UplinkMissing, reason, site.name(id));
         }
+    }
+}
+
+/// Such a spine is in no block, so it is compared with the other spines of its leaves.
+fn find_spines_without_uplinks(site: &Site, deviations: &mut Deviations) {
+    let layout = &site.layout;
+    let mut seen = HashSet::new();
+    for spread in layout
+        .blocks
+        .iter()
+        .filter_map(|block| block.spread.as_ref())
+    {
+        let count_of = |id: &ChassisId| layout.uplinks(*id).count();
+        let Some((due, agreed)) = commonest(spread.keys().map(count_of)) else {
+            continue;
+        };
+        let reason = format!(
+            "{agreed} of the {} spines of its leaves have {}",
+            spread.len(),
+            words::count(due, "uplink")
+        );
+        for &id in spread.keys() {
+            if count_of(&id) == 0 && seen.insert(id) {
+                deviations
+                    .missing
+                    .extend((0..due).map(|_| to_any_switch(site, id, due, &reason)));
+            }
+        }
+    }
+}
+
+fn to_any_switch(site: &Site, id: ChassisId, due: usize, reason: &str) -> Missing {
+    Missing {
+        spots: [site.spot_on(id, None), Spot::named("the tier above".into())],
+        joints: [Joint::Switch(id), Joint::Unknown],
+        owner: owner(site, id, due, "uplink"),
+        reason: reason.to_owned(),
+        row: None,
     }
 }
 
@@ -67,13 +106,9 @@ fn check_totals(site: &Site, block: &Block, deviations: &mut Deviations) {
     let reason = reason_of_total(site, block);
     for &id in &block.members {
         for _ in site.layout.uplinks(id).count()..block.uplinks {
-            deviations.missing.push(Missing {
-                spots: [site.spot_on(id, None), Spot::named("the tier above".into())],
-                joints: [Joint::Switch(id), Joint::Unknown],
-                owner: owner(site, id, block.uplinks, "uplink"),
-                reason: reason.clone(),
-                row: None,
-            });
+            deviations
+                .missing
+                .push(to_any_switch(site, id, block.uplinks, &reason));
         }
     }
 }

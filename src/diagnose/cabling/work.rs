@@ -38,9 +38,9 @@ pub(crate) enum Task {
     Remove,
     /// Reseat or replace the cable between `at` and `now`.
     Reseat,
-    /// Give the adapter at `at` a description of its own. It is cabled to `now`.
+    /// Give the node at `at` its right description. It may be found by its cable to `now`.
     Describe,
-    /// Find out why the device or the row that the finding names is not in the fabric.
+    /// Look into what the finding names. It cannot say which cable to touch.
     Find,
 }
 

@@ -13,7 +13,7 @@ pattern!(
         "^(?:(?<first>from|source|src|start|local|near|left|first|origin)",
         "|(?<second>destination|dest|dst|remote|peer|far|target|neighbou?r|right|second|to)",
         "|(?<adapter>adapter|hca|nic|card)",
-        "|(?<port>port|interface|intf|iface)",
+        "|(?<port>port|interface|intf|iface|termination)",
         "|(?<device>device|dev|node|hostname|host|switch|system|server|leaf|spine|equipment)",
         "|(?<guid>guid)",
         "|(?<end>end)",

@@ -8,11 +8,26 @@ use std::path::Path;
 use itertools::Itertools;
 
 use self::sheet::Sheet;
-use super::{CaptureSet, Content, opening::is_capture, tool_output};
-use crate::capture::{FileError, read_whole};
+use super::{
+    Content, listing,
+    opening::is_capture,
+    tool_output::{self, ToolOutput},
+};
+use crate::capture::{Capture, FileError, read_whole};
 
 /// What people write where a port has no cable.
-const NOTHING: [&str; 6] = ["n/a", "none", "spare", "empty", "unused", "free"];
+const NOTHING: [&str; 8] = [
+    "na",
+    "nc",
+    "none",
+    "spare",
+    "empty",
+    "unused",
+    "free",
+    "notconnected",
+];
+/// And where that is still open.
+const UNDECIDED: [&str; 4] = ["tbd", "tba", "reserved", "future"];
 
 const NO_PLAN: &str =
     "has no row of headings such as `From, From Port, To, To Port`, and is no topology file";
@@ -25,6 +40,8 @@ pub(crate) struct CablingPlan {
     pub flaws: Vec<RowFlaw>,
     /// Why it may lack cables, where it comes from a damaged topology file.
     pub gaps: Vec<String>,
+    /// It has every cable of a fabric, as a topology file does.
+    pub is_whole: bool,
 }
 
 pub(crate) struct PlannedCable {
@@ -36,6 +53,8 @@ pub(crate) struct PlannedCable {
 pub(crate) struct SparePort {
     pub place: String,
     pub end: PlannedEnd,
+    /// It is to have no cable, and is not merely undecided.
+    pub stays_empty: bool,
 }
 
 pub(crate) struct RowFlaw {
@@ -77,8 +96,17 @@ impl PlannedEnd {
     }
 }
 
+fn is_one_of(words: &[&str], cell: &str) -> bool {
+    let letters = cell
+        .to_lowercase()
+        .replace(|letter: char| !letter.is_alphanumeric(), "");
+    words.contains(&letters.as_str())
+}
+
 fn is_nothing(cell: &str) -> bool {
-    !cell.contains(char::is_alphanumeric) || NOTHING.contains(&cell.to_lowercase().as_str())
+    !cell.contains(char::is_alphanumeric)
+        || is_one_of(&NOTHING, cell)
+        || is_one_of(&UNDECIDED, cell)
 }
 
 impl CablingPlan {
@@ -87,18 +115,24 @@ impl CablingPlan {
         self.spare_ports.extend(other.spare_ports);
         self.flaws.extend(other.flaws);
         self.gaps.extend(other.gaps);
+        self.is_whole |= other.is_whole;
     }
 
     fn add_row(&mut self, place: String, ends: [PlannedEnd; 2]) {
         let is_blank = |end: &PlannedEnd| is_nothing(&end.device);
         let has_port_alone = |end: &PlannedEnd| end.device.is_empty() && !is_nothing(&end.port);
+        let stays_empty = !ends.iter().any(|end| is_one_of(&UNDECIDED, &end.device));
         if ends.iter().any(has_port_alone) {
             let cause = "a port has no device; fill in merged cells".into();
             self.flaws.push(RowFlaw { place, cause });
         } else if !ends.iter().any(is_blank) {
             self.cables.push(PlannedCable { place, ends });
         } else if let Some(end) = ends.into_iter().find(|end| !is_blank(end)) {
-            self.spare_ports.push(SparePort { place, end });
+            self.spare_ports.push(SparePort {
+                place,
+                end,
+                stays_empty,
+            });
         }
     }
 }
@@ -109,27 +143,31 @@ impl PlanFile {
     }
 
     pub fn of_bytes(bytes: &[u8], path: &Path) -> Result<Self, FileError> {
-        if !is_capture(bytes) {
-            let text = tool_output::text_of(bytes, path)?;
-            let near_miss = match sheet::read(&text, path)? {
-                Sheet::Read(plan) => return Ok(Self::Sheet(plan)),
-                Sheet::NoHeadings(near_miss) => near_miss,
-            };
-            if tool_output::ToolOutput::read(&text, path)?
-                .of_fabrics
-                .is_empty()
-            {
-                let other_kind = tool_output::unread_kind(&text).map(str::to_owned);
-                let cause = near_miss.or(other_kind).unwrap_or(NO_PLAN.into());
-                return Err(FileError::new(path, cause));
-            }
+        if is_capture(bytes) {
+            return Ok(Self::Fabric(Content::Capture(
+                Capture::from_bytes(bytes, path)?.into(),
+            )));
         }
-        match &CaptureSet::of_bytes(bytes, path)?.entries[..] {
-            [only] => Ok(Self::Fabric(only.load()?)),
-            _ => Err(FileError::new(
+        let text = tool_output::text_of(bytes, path)?;
+        let mut fabrics = listing::by_fabric(ToolOutput::read(&text, path)?.of_fabrics);
+        if fabrics.len() > 1 {
+            return Err(FileError::new(
                 path,
-                "holds several fabrics or hosts; a plan is of one fabric",
-            )),
+                "holds several fabrics; a plan is of one",
+            ));
+        }
+        if let Some(listings) = fabrics.pop() {
+            return Ok(Self::Fabric(Content::Listings(listings.into())));
+        }
+        match sheet::read(&text, path)? {
+            Sheet::Read(plan) => Ok(Self::Sheet(plan)),
+            Sheet::NoHeadings(near_miss) => {
+                let other_kind = tool_output::unread_kind(&text).map(str::to_owned);
+                Err(FileError::new(
+                    path,
+                    near_miss.or(other_kind).unwrap_or(NO_PLAN.into()),
+                ))
+            }
         }
     }
 }

@@ -83,7 +83,7 @@ pub(super) fn read(text: &str, path: &Path) -> Result<Sheet, FileError> {
         {
             match Columns::find(&row.cells()) {
                 Ok(Some(columns)) => {
-                    let plan = read_below(&row, &columns, rows, delimiter, path);
+                    let plan = read_below(&row, columns, rows, delimiter, path);
                     return plan
                         .map(Sheet::Read)
                         .map_err(|cause| FileError::new(path, cause));
@@ -98,7 +98,7 @@ pub(super) fn read(text: &str, path: &Path) -> Result<Sheet, FileError> {
 
 fn read_below(
     headings: &Row,
-    Columns(sides): &Columns,
+    mut columns: Columns,
     rows: impl Iterator<Item = Row>,
     delimiter: u8,
     path: &Path,
@@ -119,11 +119,21 @@ fn read_below(
         {
             return Err(format!("row {number} opens a quote and does not close it"));
         }
-        // Sheets that were joined repeat their headings.
-        if cells == headings || cells.first().is_some_and(|first| first.starts_with("# ")) {
+        // Headings may have two rows, and each section its own. Names such as `leaf1` have digits.
+        let has_digits = cells
+            .iter()
+            .any(|cell| cell.contains(|letter: char| letter.is_ascii_digit()));
+        if (!has_digits || cells == headings)
+            && let Ok(Some(next)) = Columns::find(&cells)
+        {
+            columns = next;
             continue;
         }
-        let ends = sides.each_ref().map(|side| end_of(side, &cells));
+        let has_device_first = columns.0.iter().any(|side| side.device == 0);
+        if has_device_first && cells.first().is_some_and(|first| first.starts_with('#')) {
+            continue;
+        }
+        let ends = columns.0.each_ref().map(|side| end_of(side, &cells));
         if let Some(end) = ends.iter().find(|end| DATE.is_match(&end.port)) {
             return Err(format!(
                 "row {number} has the date {} for a port; a spreadsheet made that of a label such as 9/1, so format the column as text and enter the labels again",
@@ -134,6 +144,13 @@ fn read_below(
     }
     if plan.cables.is_empty() {
         return Err("has headings, and no row with both ends of a cable".into());
+    }
+    let mut ends = plan.cables.iter().flat_map(|cable| &cable.ends);
+    if ends.all(|end| end.port.is_empty()) {
+        return Err(format!(
+            "has no ports under the headings {}; name their columns From Port and To Port",
+            headings.join(", ")
+        ));
     }
     Ok(plan)
 }

@@ -18,6 +18,10 @@ pub(crate) enum Unmatched {
         host: String,
         adapter: String,
     },
+    /// Its adapter is gone, and another of the host's has taken its name.
+    Renumbered {
+        host: String,
+    },
     /// It fits several things, or names a port that there cannot be.
     Unclear(String),
 }
@@ -28,6 +32,9 @@ impl Unmatched {
             Self::NoDevice => format!("nothing in the fabric is named {}", end.device),
             Self::NoAdapter { host, adapter } => {
                 format!("the fabric has no adapter {adapter} of {host}")
+            }
+            Self::Renumbered { host } => {
+                format!("{host} has lost an adapter, and its later ones have taken other names")
             }
             Self::Unclear(cause) => cause.clone(),
         }

@@ -1,5 +1,6 @@
 //! The fabric against a plan.
 
+mod renumbered;
 mod rows;
 
 use std::collections::{HashMap, HashSet};
@@ -28,6 +29,7 @@ struct Planned<'a> {
     /// Each port that a row names, with the first such row.
     ports: HashMap<PortId, &'a Row<'a>>,
     nodes: HashSet<usize>,
+    empty_ports: HashSet<PortId>,
     /// The ports of rows that could not be understood. Their cables are not judged.
     doubtful: HashSet<PortId>,
 }
@@ -43,7 +45,8 @@ pub(super) fn compare(
         report.incomplete("input", gap.clone());
     }
     let index = PlanIndex::of(site.fabric);
-    let rows = Row::all(site, &index, plan);
+    let mut rows = Row::all(site, &index, plan);
+    renumbered::see_through(site, &mut rows);
     if !rows.is_empty()
         && rows
             .iter()
@@ -77,7 +80,10 @@ pub(super) fn compare(
             deviations.missing.push(missing(site, row, &due));
         }
     }
-    planned.find_strays(site, deviations, report);
+    for spare in plan.spare_ports.iter().filter(|spare| spare.stays_empty) {
+        planned.empty_ports.extend(index.find(&spare.end));
+    }
+    planned.find_strays(site, plan, deviations, report);
     faults.extend(problems.into_faults(site));
 }
 
@@ -117,25 +123,42 @@ impl<'a> Planned<'a> {
         (!self.nodes.contains(&peer.node)).then_some(port)
     }
 
-    fn find_strays(&self, site: &Site, deviations: &mut Deviations, report: &mut Report) {
+    fn find_strays(
+        &self,
+        site: &Site,
+        plan: &CablingPlan,
+        deviations: &mut Deviations,
+        report: &mut Report,
+    ) {
         let scope = Scope::of(site, self);
-        let mut outside = 0;
+        let mut outside = Vec::new();
         for link in site.cables() {
             if self.links.contains(&link) || link.0.iter().any(|end| self.doubtful.contains(end)) {
                 continue;
             }
-            let is_planned_otherwise = link.0.iter().any(|end| self.ports.contains_key(end));
+            let is_planned_otherwise = link
+                .0
+                .iter()
+                .any(|end| self.ports.contains_key(end) || self.empty_ports.contains(end));
             if is_planned_otherwise || scope.has(site, link) {
                 deviations.strays.push(self.stray(site, link));
             } else {
-                outside += 1;
+                outside.push(link);
             }
         }
-        if outside > 0 {
-            let cables = words::count(outside, "cable");
-            let reason =
-                format!("the plan does not cover the part of the fabric that has {cables}");
-            report.skip(Rule::CableExtra, reason, "");
+        // A plan that has nine cables in ten is meant to have all.
+        if plan.is_whole || 10 * outside.len() <= site.cables().count() {
+            deviations
+                .strays
+                .extend(outside.iter().map(|link| self.stray(site, *link)));
+        } else {
+            let reason = format!(
+                "the plan does not cover {}",
+                words::count(outside.len(), "cable")
+            );
+            for link in outside {
+                report.skip(Rule::CableExtra, &reason, site.fabric.link_label(link));
+            }
         }
     }
 

@@ -40,7 +40,7 @@ impl RowEnd<'_> {
     pub fn device(&self, site: &Site) -> String {
         match &self.found {
             Ok(port) => site.device_at(*port),
-            Err(Unmatched::NoAdapter { host, .. }) => host.clone(),
+            Err(Unmatched::NoAdapter { host, .. } | Unmatched::Renumbered { host }) => host.clone(),
             Err(_) => self.text.device.clone(),
         }
     }

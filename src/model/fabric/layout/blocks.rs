@@ -97,7 +97,11 @@ impl Block {
         let spread = is_kept_to(&usual, &spreads).then_some(usual);
         let uplinks = match &spread {
             Some(spread) => total(spread),
-            None => commonest(spreads.iter().map(total))?.0,
+            None => {
+                commonest(spreads.iter().map(total))
+                    .filter(|(_, agreed)| *agreed > 1)?
+                    .0
+            }
         };
         let downlinks = commonest(members.iter().map(|id| layout.downlink_count(*id)))?.0;
         Some(Self {
@@ -131,22 +135,22 @@ impl Block {
         is_other_kind: impl Fn() -> bool,
     ) -> bool {
         let own = layout.spread(id);
-        if !self.differs_much(&own) {
-            return false;
-        }
         let downlinks = layout.downlink_count(id);
         let is_in_proportion = total(&own) < self.uplinks
             && downlinks < self.downlinks
             && downlinks * self.uplinks <= self.downlinks * total(&own);
-        let is_nearly_empty = 2 * downlinks < self.downlinks;
         // Chance does not take the same number of cables from every spine.
-        let is_even = own.len() > 2
+        let is_evenly_thinner = own.len() > 2
+            && total(&own) < self.uplinks
             && own.values().all_equal()
             && self
                 .spread
                 .as_ref()
                 .is_some_and(|usual| usual.keys().eq(own.keys()));
-        is_in_proportion || is_nearly_empty || is_even || is_other_kind()
+        let is_part_filled = 2 * downlinks < self.downlinks
+            || is_evenly_thinner && 4 * downlinks <= 3 * self.downlinks;
+        (is_evenly_thinner || self.differs_much(&own))
+            && (is_in_proportion || is_part_filled || is_other_kind())
     }
 }
 
@@ -165,7 +169,15 @@ fn usual_spread(layout: &Layout, members: &[ChassisId], spreads: &[Spread]) -> S
             2 * counts.len() > all_below && layout.chassis[*upper].to_hosts.is_empty();
         2 * counts.len() > members.len() || is_their_own
     });
-    let overall = commonest(counts.values().flatten().copied()).map_or(0, |(count, _)| count);
+    let usual_total = commonest(spreads.iter().map(total)).map_or(0, |(total, _)| total);
+    let overall = if !counts.is_empty()
+        && usual_total.is_multiple_of(counts.len())
+        && spreads.iter().map(total).all_equal()
+    {
+        usual_total / counts.len()
+    } else {
+        commonest(counts.values().flatten().copied()).map_or(0, |(count, _)| count)
+    };
     let due = |counts: &[usize]| match commonest(counts.iter().copied()) {
         Some((count, agreed)) if agreed == members.len() => count,
         Some((count, agreed)) if agreed > 2 && 3 * agreed > 2 * members.len() => count,
@@ -191,7 +203,7 @@ fn is_kept_to(usual: &Spread, spreads: &[Spread]) -> bool {
     let divides_evenly =
         usual.values().all_equal() && spreads.iter().any(|spread| total(spread) == total(usual));
     let has_example = spreads.iter().any(|spread| spread == usual);
-    let is_mostly_kept =
-        divides_evenly && 2 * agreeing >= cells || has_example && 3 * agreeing >= 2 * cells;
+    let is_mostly_kept = divides_evenly && (2 * agreeing >= cells || has_example)
+        || has_example && 3 * agreeing >= 2 * cells;
     !usual.is_empty() && is_mostly_kept && 2 * with_more.count() < spreads.len()
 }

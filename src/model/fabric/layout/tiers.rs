@@ -77,6 +77,8 @@ fn settle(all: &[Chassis], leaves: &[bool], depths: &mut [usize]) {
                 let adjacent = neighbours.filter(|(other, _)| depths[**other].abs_diff(depth) == 1);
                 adjacent.map(|(_, runs)| runs.len()).sum()
             };
+            // In a dragonfly+, a spine has more cables to other spines than to its leaves, and is still right.
+            let below = at_depth(all, depths, id, depths[id] - 1).len();
             let mut best = depths[id];
             for deeper in [depths[id] + 1, depths[id] + 2] {
                 // Nothing but a switch below can hold one up.
@@ -84,7 +86,9 @@ fn settle(all: &[Chassis], leaves: &[bool], depths: &mut [usize]) {
                     .neighbours
                     .keys()
                     .any(|other| depths[*other] + 1 == deeper);
-                if is_held && fitting(deeper) > fitting(best) {
+                let is_short_cut =
+                    below <= 1 || below == 2 && fitting(deeper) >= 8 * fitting(depths[id]);
+                if is_held && is_short_cut && fitting(deeper) > fitting(best) {
                     best = deeper;
                 }
             }
