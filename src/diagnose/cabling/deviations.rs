@@ -1,4 +1,4 @@
-//! Cables that are out of place and cables that are missing, and the findings that they make together.
+//! Cables that are out of place and cables that are missing, and which of them make one finding.
 
 use std::collections::BTreeMap;
 
@@ -7,8 +7,9 @@ use itertools::Itertools;
 use super::{
     Site,
     exchanged_names::{self, SwappedEnds},
+    faults::{lacking, surplus},
     repairs::{self, Ends, Joint, Move},
-    work::{Fault, Spot, Step, Task},
+    work::{Fault, Spot},
 };
 use crate::{
     catalog::Rule,
@@ -44,15 +45,6 @@ pub(super) struct Missing {
     pub row: Option<String>,
 }
 
-impl Missing {
-    fn grounds(&self) -> String {
-        match &self.row {
-            Some(row) => format!("{row} has {} <-> {}", self.spots[0], self.spots[1]),
-            None => self.reason.clone(),
-        }
-    }
-}
-
 /// The missing cables of one owner are one finding: `leaf3 lacks 2 of its 18 uplinks`.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Owner {
@@ -63,7 +55,7 @@ pub(super) struct Owner {
 }
 
 impl Stray {
-    fn end(&self, side: usize) -> PortId {
+    pub fn end(&self, side: usize) -> PortId {
         [self.run.near, self.run.far][side]
     }
 }
@@ -154,107 +146,16 @@ impl Deviations {
     }
 
     /// The ends that would stay, and those that would move.
-    fn ends_of(&self, swap: [Move; 2]) -> SwappedEnds {
+    pub fn ends_of(&self, swap: [Move; 2]) -> SwappedEnds {
         let end = |half: Move, side: usize| self.strays[half.stray.cable].end(side);
         [
             swap.map(|half| end(half, half.stray.side)),
             swap.map(|half| end(half, 1 - half.stray.side)),
         ]
     }
-
-    fn swapped(&self, site: &Site, swap: [Move; 2]) -> Fault {
-        let [mut kept, mut moved] = self.ends_of(swap);
-        // Swapping either pair of ends mends it, and two ports of one box are the nearer.
-        if site.is_one_box(kept) && !site.is_one_box(moved) {
-            std::mem::swap(&mut kept, &mut moved);
-        }
-        let (mut kept, mut moved) = (
-            kept.map(|end| site.spot(end)),
-            moved.map(|end| site.spot(end)),
-        );
-        if natord::compare(&moved[0].to_string(), &moved[1].to_string()).is_gt() {
-            kept.reverse();
-            moved.reverse();
-        }
-        let summary = format!("the cables at {} and {} are swapped", moved[0], moved[1]);
-        let mut evidence = Vec::new();
-        let mut steps = Vec::new();
-        for (own, other) in [(0, 1), (1, 0)] {
-            evidence.push(format!(
-                "{} goes to {}, and should go to {}",
-                moved[own].in_full(),
-                kept[own],
-                kept[other]
-            ));
-            let (now, wanted) = (moved[own].clone(), moved[other].clone());
-            steps.push(Step::new(
-                Task::Move,
-                kept[own].clone(),
-                Some(now),
-                Some(wanted),
-            ));
-        }
-        for half in swap {
-            let stray = &self.strays[half.stray.cable];
-            evidence.push(match stray.joints {
-                [Joint::Switch(_), _] => format!("one cable {}", stray.predicate),
-                _ => self.missing[half.missing.cable].grounds(),
-            });
-        }
-        evidence.dedup();
-        site.fault(
-            site.warn(Rule::CablesSwapped, [], summary)
-                .evidence(evidence),
-            steps,
-        )
-    }
-
-    fn moved(&self, site: &Site, moves: &[Move]) -> Fault {
-        let mut lines = Vec::new();
-        let mut reasons = Vec::new();
-        let mut steps = Vec::new();
-        let mut action = String::new();
-        for moved in moves {
-            let (stray, missing) = (
-                &self.strays[moved.stray.cable],
-                &self.missing[moved.missing.cable],
-            );
-            let kept = site.spot(stray.end(moved.stray.side));
-            let now = site.spot(stray.end(1 - moved.stray.side));
-            let wanted = missing.spots[1 - moved.missing.side].clone();
-            lines.push(format!("{kept} goes to {now}, and should go to {wanted}"));
-            reasons.push(format!("the cable {}", stray.predicate));
-            reasons.push(missing.grounds());
-            action = format!(
-                "Move the cable from {} to {}.",
-                now.in_full(),
-                wanted.in_full()
-            );
-            if let Some(holder) = wanted.id().and_then(|port| site.fabric.peer_of(port)) {
-                reasons.push(format!("{wanted} now goes to {}", site.spot(holder)));
-                action += " Free that port first.";
-            }
-            steps.push(Step::new(Task::Move, kept, Some(now), Some(wanted)));
-        }
-        let first = &self.strays[moves[0].stray.cable];
-        let observation = match &first.heading {
-            Some(heading) if moves.len() > 1 => site
-                .warn(first.if_moved, [], heading.clone())
-                .evidence(lines),
-            _ => site
-                .warn(first.if_moved, [], lines.remove(0))
-                .action(action),
-        };
-        site.fault(observation.evidence(reasons.into_iter().unique()), steps)
-    }
 }
 
 impl Site<'_> {
-    fn is_one_box(&self, [one, other]: [PortId; 2]) -> bool {
-        let host = |end: PortId| self.fabric.nodes[end.node].host_name();
-        one.node == other.node || host(one).is_some() && host(one) == host(other)
-    }
-
     /// The ends of a cable between two switches, where any of their ports will do.
     pub fn switch_joints(&self, run: Run) -> Ends {
         [run.near, run.far].map(|end| match self.layout.chassis_of(end.node) {
@@ -262,47 +163,4 @@ impl Site<'_> {
             None => Joint::Port(end),
         })
     }
-}
-
-fn surplus(site: &Site, strays: &[&Stray]) -> Fault {
-    let mut lines = Vec::new();
-    let mut steps = Vec::new();
-    for stray in strays {
-        let (near, far) = (site.spot(stray.run.near), site.spot(stray.run.far));
-        lines.push(format!("{near} <-> {far} {}", stray.predicate));
-        steps.push(Step::new(Task::Remove, near, Some(far), None));
-    }
-    let rule = strays[0].if_left;
-    let observation = match &strays[0].heading {
-        Some(heading) if strays.len() > 1 => site.warn(rule, [], heading.clone()).evidence(lines),
-        _ => site.warn(rule, [], lines.remove(0)),
-    };
-    site.fault(observation, steps)
-}
-
-fn lacking(site: &Site, owner: &Owner, all: &[&Missing]) -> Fault {
-    let summary = format!("{} lacks {} of its {}", owner.name, all.len(), owner.due);
-    let reasons = all.iter().map(|missing| missing.reason.clone());
-    let mut evidence = reasons
-        .filter(|reason| !reason.is_empty())
-        .unique()
-        .collect_vec();
-    let mut steps = Vec::new();
-    for missing in all {
-        let row = missing
-            .row
-            .as_ref()
-            .map(|row| format!("{row}: "))
-            .unwrap_or_default();
-        let [near, far] = missing.spots.clone();
-        evidence.push(format!(
-            "{row}no link from {} to {}",
-            near.in_full(),
-            far.in_full()
-        ));
-        steps.push(Step::new(Task::Connect, near, None, Some(far)));
-    }
-
-    evidence.dedup();
-    site.fault(site.warn(owner.rule, [], summary).evidence(evidence), steps)
 }

@@ -4,6 +4,7 @@ mod absent;
 mod descriptions;
 mod deviations;
 mod exchanged_names;
+mod faults;
 mod plan;
 mod port_habits;
 mod rails;
