@@ -253,6 +253,19 @@ fn the_plan_of_another_fabric_is_not_taken_for_missing_cables() {
 }
 
 #[test]
+fn a_fabric_that_is_cut_off_lacks_no_planned_cable() {
+    let (whole, plan) = (Wiring::on_rails().topology(), whole_plan());
+    let cut = whole
+        .split("\n\n")
+        .take(20)
+        .collect::<Vec<_>>()
+        .join("\n\n");
+    let files = [("net", cut.as_bytes()), ("plan.csv", plan.as_bytes())];
+    let run = Wiring::default().run("check --json --plan plan.csv", &files);
+    assert_eq!((run.code, &run.json()["findings"]), (3, &json!([])));
+}
+
+#[test]
 fn a_file_that_is_no_usable_plan_is_refused_with_the_cause() {
     let headings = "From,From Port,To,To Port\n";
     for (plan, cause) in [

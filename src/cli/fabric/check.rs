@@ -27,6 +27,8 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
     let plan = load_cabling_plan(&args.plan)?;
     let observer = shared.observer(Plan {
         fabric: Some(Wants::default()),
+        // A plan and a work list are of one fabric.
+        every_subnet: plan.is_none() && !args.csv,
         ..Plan::default()
     })?;
     let settings = observer.settings.clone();

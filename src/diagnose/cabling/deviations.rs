@@ -54,6 +54,22 @@ pub(super) struct Owner {
     pub due: String,
 }
 
+impl Missing {
+    /// A cable may also be unseen because a file is cut off, or a node did not answer.
+    fn is_certain(&self, site: &Site) -> bool {
+        let nodes = self.spots.iter().filter_map(|spot| spot.node);
+        let switches = nodes
+            .filter_map(|node| site.layout.chassis_of(node))
+            .collect_vec();
+        let is_all_seen = if switches.is_empty() {
+            site.unsure.is_empty()
+        } else {
+            !switches.iter().any(|id| site.unsure.contains(id))
+        };
+        site.fabric.coverage.links && is_all_seen
+    }
+}
+
 impl Stray {
     pub fn end(&self, side: usize) -> PortId {
         [self.run.near, self.run.far][side]
@@ -61,14 +77,7 @@ impl Stray {
 }
 
 impl Deviations {
-    pub fn into_faults(mut self, site: &Site) -> Vec<Fault> {
-        self.missing.retain(|missing| {
-            let is_unsure = |spot: &Spot| {
-                let chassis = spot.node.and_then(|node| site.layout.chassis_of(node));
-                chassis.is_some_and(|id| !site.is_sure_of(id))
-            };
-            !missing.spots.iter().any(is_unsure)
-        });
+    pub fn into_faults(self, site: &Site) -> Vec<Fault> {
         let repairs = repairs::fewest(
             &self.strays.iter().map(|stray| stray.joints).collect_vec(),
             &self
@@ -115,7 +124,7 @@ impl Deviations {
             .iter()
             .map(|cable| &self.missing[*cable])
         {
-            if !missing.spots.iter().any(|spot| site.ignores(spot)) {
+            if missing.is_certain(site) && !missing.spots.iter().any(|spot| site.ignores(spot)) {
                 by_owner.entry(&missing.owner).or_default().push(missing);
             }
         }

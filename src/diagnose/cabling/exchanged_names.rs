@@ -34,9 +34,9 @@ pub(super) fn find(site: &Site, swaps: &[SwappedEnds]) -> (Vec<Fault>, Vec<bool>
         .counts_by(|end| site.device_at(end));
     let mut faults = Vec::new();
     for ([one, other], swapped) in by_devices {
+        let count_of = |device| cable_counts.get(device).copied().unwrap_or(0);
         // Ports at which the two have the same peer show no swap, so not quite all need differ.
-        if swapped.len() < 2 || 4 * swapped.len() < 3 * cable_counts[&one].min(cable_counts[&other])
-        {
+        if swapped.len() < 2 || 4 * swapped.len() < 3 * count_of(&one).min(count_of(&other)) {
             continue;
         }
         for (place, _) in &swapped {

@@ -104,11 +104,6 @@ impl<'a> Site<'a> {
         })
     }
 
-    /// Whether a cable that was not seen at this switch is truly not there.
-    fn is_sure_of(&self, id: ChassisId) -> bool {
-        self.fabric.coverage.links && !self.unsure.contains(&id)
-    }
-
     fn note(
         &self,
         rule: Rule,

@@ -2,15 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use itertools::Itertools;
-
 use super::{
     Site,
     work::{Fault, Step, Task},
 };
 use crate::{
     catalog::Rule,
-    diagnose::Report,
+    diagnose::{Report, fabric::faster_parallel_link},
     model::{ChassisId, Link, PortId, family},
     types::{Rate, Speed, Width, words},
 };
@@ -196,18 +194,8 @@ impl Tally {
     }
 }
 
-fn by_itself(site: &Site, Link([one, other]): Link, rate: Rate) -> Option<String> {
-    let fabric = site.fabric;
-    let parallel = fabric
-        .ports_of(one.node)
-        .filter(|(_, port)| port.peer.is_some_and(|peer| peer.node == other.node))
-        .filter_map(|(id, _)| fabric.rate(fabric.link_at(id)?))
-        .filter(|_| one.node != other.node)
-        .collect_vec();
-    if let Some(faster) = parallel
-        .into_iter()
-        .find(|parallel| is_slower(rate, *parallel))
-    {
+fn by_itself(site: &Site, link: Link, rate: Rate) -> Option<String> {
+    if let Some(faster) = faster_parallel_link(site.fabric, link, rate) {
         return Some(format!("a parallel link runs at {faster}"));
     }
     let is_one_lane = rate.width == Width(1) && rate.speed < Speed::Hdr;

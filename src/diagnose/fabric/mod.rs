@@ -11,7 +11,7 @@ use std::collections::{HashMap, HashSet};
 
 pub(super) use self::{
     lost_links::Loss,
-    rates::{degraded, limited_by_cable},
+    rates::{degraded, faster_parallel_link, limited_by_cable},
 };
 use super::{
     CableId, Component, History, HostPortId, NodeKey, Observation, Report, Scope, Severity,

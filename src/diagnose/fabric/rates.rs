@@ -104,7 +104,11 @@ pub(in crate::diagnose) fn degraded(
     None
 }
 
-fn faster_parallel_link(fabric: &Fabric, Link([one, other]): Link, rate: Rate) -> Option<Rate> {
+pub(in crate::diagnose) fn faster_parallel_link(
+    fabric: &Fabric,
+    Link([one, other]): Link,
+    rate: Rate,
+) -> Option<Rate> {
     fabric
         .ports_of(one.node)
         .filter(|(_, port)| port.peer.is_some_and(|peer| peer.node == other.node))

@@ -73,17 +73,17 @@ impl Heading {
         } else {
             (has("second") || has("b") || has("end")).then_some(1)
         };
-        let holds = match () {
-            _ if has("port")
-                && (has("guid") || has("name") && text.to_lowercase().contains("desc")) =>
-            {
-                return None;
-            }
-            _ if has("port") => Holds::Port,
-            _ if has("label") => return None,
-            _ if has("adapter") && !has("guid") => Holds::Adapter,
-            _ if has("device") || has("name") || has("guid") || side.is_some() => Holds::Device,
-            _ => return None,
+        let is_about_a_port = has("guid") || text.to_lowercase().contains("desc");
+        let holds = if has("port") && !is_about_a_port {
+            Holds::Port
+        } else if has("port") || has("label") {
+            return None;
+        } else if has("adapter") && !has("guid") {
+            Holds::Adapter
+        } else if has("device") || has("name") || has("guid") || side.is_some() {
+            Holds::Device
+        } else {
+            return None;
         };
         let is_vague = holds == Holds::Device && !has("device") && side.is_none();
         Some(Self {

@@ -223,9 +223,13 @@ impl<'a> PortList<'a> {
 
     fn title(&self, id: PortId) -> String {
         self.fabric.link_at(id).map_or_else(
-            || match self.fabric.coverage.links {
-                true => format!("{} (no link)", self.fabric.port_label(id)),
-                false => self.fabric.port_label(id),
+            || {
+                let label = self.fabric.port_label(id);
+                if self.fabric.coverage.links {
+                    format!("{label} (no link)")
+                } else {
+                    label
+                }
             },
             |link| {
                 format!(

@@ -49,9 +49,10 @@ impl TopologyConf {
                 .children
                 .iter()
                 .filter_map(|child| names[*child].as_deref());
-            let (key, below) = match branch.hosts.is_empty() {
-                true => ("Switches", hostlist::fold(children)),
-                false => ("Nodes", hostlist::fold(nodes)),
+            let (key, below) = if branch.hosts.is_empty() {
+                ("Switches", hostlist::fold(children))
+            } else {
+                ("Nodes", hostlist::fold(nodes))
             };
             let name =
                 (!below.is_empty()).then(|| switch_name(fabric, &layout, &branch, &mut taken));

@@ -182,7 +182,7 @@ impl<'a> Planned<'a> {
 /// A plan may be of one rack, or only of the hosts. It covers a switch's cables to hosts, or to
 /// switches, if it has at least half of them.
 struct Scope {
-    /// By node and by whether the far end is a switch: planned ports, less half the linked ones, doubled.
+    /// By node and by whether the far end is a switch: its cables that the plan has, less those that it lacks.
     balance: HashMap<(usize, bool), isize>,
 }
 

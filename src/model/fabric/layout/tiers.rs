@@ -3,6 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 
 use super::{Chassis, ChassisId, LEAVES};
+use crate::mad::MAX_HOPS;
 
 /// Settling ends sooner in all but contrived fabrics.
 const MOST_ROUNDS: usize = 8;
@@ -59,7 +60,8 @@ fn depths_from(all: &[Chassis], leaves: &[bool]) -> Vec<usize> {
         for &other in all[id].neighbours.keys() {
             if !is_reached[other] {
                 is_reached[other] = true;
-                depths[other] = depths[id] + 1;
+                // No real fabric is deeper, and each tier costs a pass over all switches.
+                depths[other] = MAX_HOPS.min(depths[id] + 1);
                 queue.push_back(other);
             }
         }
