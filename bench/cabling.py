@@ -14,7 +14,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from fabrics import MISTAKES, Fabric, Installer, sound_fabric
+from fabrics import MISTAKES, Fabric, Installer, Planted, sound_fabric
 from timing import BINARY, LAB, measure
 
 
@@ -42,7 +42,8 @@ def accuracy(seeds: range, folder: Path) -> None:
             false_alarms += 1
             print(f"seed {seed}, sound: {finding['summary']}")
         before = {cable: (cable.lower, cable.upper) for cable in fabric.cables}
-        installer, mistakes, count = Installer(fabric, random), [], random.randint(1, 10)
+        installer, count = Installer(fabric, random), random.randint(1, 10)
+        mistakes: list[tuple[str, Planted]] = []
         while len(mistakes) < count:
             make = random.choice(MISTAKES)
             try:

@@ -4,13 +4,13 @@
 console 'PerformanceSet "leaf0-0"[3] PortCounters.SymbolErrorCounter=7700' \
   'PerformanceSet "n1-0-1"[1] PortCounters.LinkDownedCounter=3'
 rerouted 'Unlink "leaf2-1"[4]'
-sim ibnetdiscover >ibnetdiscover
-sim iblinkinfo >iblinkinfo
-sim iblinkinfo -l >iblinkinfo-l
-sim ibqueryerrors >ibqueryerrors
-sim ibqueryerrors -r >ibqueryerrors-r
-sim dump_fts >dump_fts
-for lid in $(sim ibswitches | sed 's/.* lid \([0-9]*\) .*/\1/'); do sim ibroute "$lid"; done >ibroute
+sim ibnetdiscover >ibnetdiscover.txt
+sim iblinkinfo >iblinkinfo.txt
+sim iblinkinfo -l >iblinkinfo-l.txt
+sim ibqueryerrors >ibqueryerrors.txt
+sim ibqueryerrors -r >ibqueryerrors-r.txt
+sim dump_fts >dump_fts.txt
+for lid in $(sim ibswitches | sed 's/.* lid \([0-9]*\) .*/\1/'); do sim ibroute "$lid"; done >ibroute.txt
 mkdir opensm && cp "${FABRIC_LOG%/*}"/opensm{-subnet.lst,.fdbs,-lfts.dump} opensm/ && cp opensm/* .
 gzip -k opensm-subnet.lst
 
@@ -27,11 +27,11 @@ ask() {
 }
 
 ask live
-ask topology --from ibnetdiscover --from ibqueryerrors --from dump_fts
-ask blocks --from iblinkinfo --from ibqueryerrors-r --from ibroute
-ask lines --from ibqueryerrors --from opensm-lfts.dump --from iblinkinfo-l
-ask list --from opensm-subnet.lst.gz --from ibqueryerrors --from opensm.fdbs
-ask folder --from opensm --from ibqueryerrors
+ask topology --from ibnetdiscover.txt --from ibqueryerrors.txt --from dump_fts.txt
+ask blocks --from iblinkinfo.txt --from ibqueryerrors-r.txt --from ibroute.txt
+ask lines --from ibqueryerrors.txt --from opensm-lfts.dump --from iblinkinfo-l.txt
+ask list --from opensm-subnet.lst.gz --from ibqueryerrors.txt --from opensm.fdbs
+ask folder --from opensm --from ibqueryerrors.txt
 
 keep plan sim "$R" fabric links --format csv
 keep planned sim "$R" fabric check --json --plan plan.out
