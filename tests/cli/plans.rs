@@ -169,6 +169,7 @@ fn a_row_that_fits_nothing_or_several_is_reported_with_its_number() {
             "gpu02 mlx5_0,1,leaf0-0,1",
             "row 3 of plan.csv and 1 other: the plan gives leaf0-0/1 two cables",
         ),
+        ("gpu02,1,spare,", "row 3 of plan.csv: gpu02 is ambiguous"),
         (
             "leaf9,1,spare,",
             "row 3 of plan.csv: nothing in the fabric is named leaf9",

@@ -417,3 +417,25 @@ fn no_command_writes_without_being_told_or_overruns_a_node() {
         );
     }
 }
+
+#[test]
+#[ignore = "needs the lab"]
+fn discover_names_the_master_and_the_standby_as_sminfo_does() {
+    let session = Session::on_fabric(
+        &[],
+        r#"
+        mkdir second
+        OSM_TMP_DIR=second OSM_CACHE_DIR=second SIM_HOST=n3-1-2 sim opensm -f second/log >/dev/null 2>&1 &
+        is_standby() { sim sminfo "$(lid_of n3-1-2)" | grep SMINFO_STANDBY; }
+        keep standby eventually is_standby
+        keep nodes sim $R fabric discover
+        kill -KILL $!
+        "#,
+    );
+    assert_eq!(session.kept("standby").code, 0);
+    let nodes = session.kept("nodes").out;
+    assert!(
+        nodes.ends_with("Master subnet manager: n0-0-1\nOn standby: n3-1-2\n"),
+        "{nodes}"
+    );
+}

@@ -76,13 +76,13 @@ fn with_gap(
 
 impl Gap {
     fn describe(&self, site: &Site) -> String {
-        let verb = if self.ports.len() == 1 {
+        let noun = if self.ports.len() == 1 {
             "port"
         } else {
             "ports"
         };
         format!(
-            "{verb} {} of {} would take one, and no link is there",
+            "{noun} {} of {} would take one, and no link is there",
             self.ports.iter().join(" and "),
             names(site, &self.on)
         )

@@ -87,7 +87,7 @@ fn owner(site: &Site, id: ChassisId, due: usize, noun: &str) -> Owner {
     }
 }
 
-/// `19 of the 31 leaves like it`
+/// As in `19 of 31 like leaves`.
 fn share_of(site: &Site, block: &Block, agrees: impl Fn(ChassisId) -> bool) -> String {
     let agreeing = block.members.iter().filter(|id| agrees(**id)).count();
     let is_leaves = site.layout.chassis[block.members[0]].tier == LEAVES;

@@ -92,8 +92,12 @@ impl Problems {
             problems.add(flaw.cause.clone(), &flaw.place, None);
         }
         for spare in &plan.spare_ports {
-            if let Err(unmatched @ Unmatched::NoDevice) = index.find(&spare.end) {
-                problems.add(unmatched.describe(&spare.end), &spare.place, None);
+            match index.find(&spare.end) {
+                // A name alone is the title of a section.
+                Err(Unmatched::Unclear(_)) if spare.end.port.is_empty() => {}
+                // An adapter without a cable is not seen from the fabric.
+                Ok(_) | Err(Unmatched::NoAdapter { .. }) => {}
+                Err(unmatched) => problems.add(unmatched.describe(&spare.end), &spare.place, None),
             }
         }
         problems

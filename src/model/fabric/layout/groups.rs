@@ -155,10 +155,7 @@ pub(super) fn of_hosts(hosts: &[CabledHost]) -> Vec<Group> {
 /// Of the commonest kind of host at `places`. The rest go to `others`.
 fn group(hosts: &[CabledHost], places: Vec<usize>, others: &mut Vec<usize>) -> Group {
     let by_size = |place: &usize| (hosts[*place].links.len(), hosts[*place].roles());
-    let usual_roles = commonest(places.iter().map(by_size))
-        .unwrap_or_default()
-        .0
-        .1;
+    let ((_, usual_roles), _) = commonest(places.iter().map(by_size)).unwrap_or_default();
     let usual_family = places
         .iter()
         .filter(|place| hosts[**place].roles() == usual_roles)
