@@ -57,9 +57,7 @@ impl View {
         let list = CableList::new(cluster, &diagnosis);
         if self.csv {
             console.print(|out| list.write_csv(out))?;
-            if !diagnosis.complete {
-                console::warn(&diagnosis.not_checked[0].reason);
-            }
+            console::warn_if_incomplete(&diagnosis);
         } else {
             console.answer(&list, |out| list.write(out, self.verbose))?;
         }

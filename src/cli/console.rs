@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::{DONE, Exit, FAILED, LISTED};
 use crate::{
+    diagnose::Diagnosis,
     engine::Observer,
     model::Cluster,
     output::{json, text::clean},
@@ -105,4 +106,11 @@ pub(super) fn finish(gaps: &[String]) -> Exit {
         warn(&format!("and {} more", gaps.len() - SHOWN));
     }
     if gaps.is_empty() { DONE } else { FAILED }
+}
+
+/// CSV has no place for what was not checked.
+pub(super) fn warn_if_incomplete(diagnosis: &Diagnosis) {
+    if !diagnosis.complete {
+        warn(&diagnosis.not_checked[0].reason);
+    }
 }

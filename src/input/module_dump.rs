@@ -77,7 +77,7 @@ impl ModuleDump {
 
     pub fn read(bytes: Vec<u8>, path: &Path) -> Result<Self, FileError> {
         let text = text::read_all(&bytes[..], path, LIMIT_MIB)?;
-        let text = text::COLOUR.replace_all(&text, "");
+        let text = text::without_colours(&text);
         let dump = if text.trim_start().starts_with('{') {
             of_json(&text).map(Some)
         } else {

@@ -1,6 +1,6 @@
 //! Text files, however they were saved.
 
-use std::{io::Read, path::Path, sync::LazyLock};
+use std::{borrow::Cow, io::Read, path::Path, sync::LazyLock};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use regex::Regex;
@@ -89,6 +89,8 @@ macro_rules! pattern {
 }
 pub(super) use pattern;
 
-/// A terminal's colours, which a copy from its screen or a log of it may keep.
-pub(super) static COLOUR: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*m").expect("the pattern is valid"));
+/// A copy from a terminal's screen, or a log of it, may keep them.
+pub(super) fn without_colours(text: &str) -> Cow<'_, str> {
+    pattern!(COLOUR = r"\x1b\[[0-9;]*m");
+    COLOUR.replace_all(text, "")
+}

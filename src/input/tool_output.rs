@@ -105,7 +105,7 @@ pub(super) fn text_of(bytes: &[u8], path: &Path) -> Result<String, FileError> {
             .replace('\u{a0}', " ");
     }
     if text.contains('\x1b') {
-        text = text::COLOUR.replace_all(&text, "").into_owned();
+        text = text::without_colours(&text).into_owned();
     }
     Ok(text)
 }

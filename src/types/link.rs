@@ -130,6 +130,11 @@ pub(crate) struct Rate {
 }
 
 impl Rate {
+    /// Before HDR, links are built with four lanes. Later ones may be split.
+    pub fn has_one_lane_of_four(self) -> bool {
+        self.width == Width(1) && self.speed < Speed::Hdr
+    }
+
     pub fn nominal_gbps(self) -> f64 {
         f64::from(self.width.0) * self.speed.lane_gbps().0
     }

@@ -25,25 +25,23 @@ pub(in crate::cli) struct Args {
 
 pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result<Exit> {
     let plan = load_cabling_plan(&args.plan)?;
+    let is_for_one_fabric = plan.is_some() || args.csv;
     let observer = shared.observer(Plan {
         fabric: Some(Wants::default()),
-        // A plan and a work list are of one fabric.
-        every_subnet: plan.is_none() && !args.csv,
+        every_subnet: !is_for_one_fabric,
         ..Plan::default()
     })?;
     let settings = observer.settings.clone();
     observer.each(console, |cluster, console| {
         fabric_of(cluster)?;
         ensure!(
-            console.answers == 0 || plan.is_none() && !args.csv,
+            console.answers == 0 || !is_for_one_fabric,
             "--plan and --csv are for one fabric, and the files hold several; only the first was checked"
         );
         let check = check_cabling(cluster, &settings, plan.as_ref());
         if args.csv {
             console.print(|out| cabling::write_work(out, &check))?;
-            if !check.diagnosis.complete {
-                console::warn(&check.diagnosis.not_checked[0].reason);
-            }
+            console::warn_if_incomplete(&check.diagnosis);
         } else {
             console.answer(&check, |out| cabling::write(out, &check))?;
         }

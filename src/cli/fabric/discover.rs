@@ -13,6 +13,9 @@ use crate::{
     probe::Wants,
 };
 
+const SEVERAL_FABRICS: &str =
+    "this format is for one fabric, and the files hold several; only the first was written";
+
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
     /// In a table of links or in JSON, only this node's links
@@ -71,10 +74,15 @@ pub(super) fn run(
             let around = args.node.find(fabric)?;
             ensure!(
                 console.answers == 0 || !matches!(args.format, Format::Csv | Format::Slurm),
-                "this format is for one fabric, and the files hold several; only the first was written"
+                SEVERAL_FABRICS
             );
             if args.format == Format::Slurm {
                 return slurm(cluster, console);
+            }
+            if args.format == Format::Csv {
+                return answer(cluster, console, &(), |out| {
+                    cabling::write_plan(out, fabric, &around)
+                });
             }
             let list = if shows_links {
                 TopologyList::new(fabric, &around)
@@ -84,7 +92,6 @@ pub(super) fn run(
             answer(cluster, console, &list, |out| match args.format {
                 Format::Dot => dot::write(out, fabric),
                 Format::Ibnetdiscover => ibnetdiscover::write(out, fabric),
-                Format::Csv => cabling::write_plan(out, fabric, &around),
                 _ if shows_links => list.write_links(out, fabric),
                 _ => list.write_nodes(out),
             })

@@ -97,7 +97,7 @@ fn gaps_of(site: &Site, block: &Block) -> Vec<Gap> {
     let Some(spread) = &block.spread else {
         return Vec::new();
     };
-    let tier = site.layout.chassis[block.members[0]].tier;
+    let tier = block.tier;
     let uppers = spread.keys().copied().collect_vec();
     let width = commonest(spread.values()).map_or(0, |(width, _)| *width);
     let below = gap_in(site, &uppers, &block.members, tier, width);
@@ -214,12 +214,12 @@ fn lacks_a_rail(site: &Site, group: &Group, kinds: &Kinds) -> Option<Fault> {
 /// A block has a few switches fewer above it than most blocks of its tier, and as much below.
 fn lacks_an_upper(site: &Site, block: &Block) -> Option<Fault> {
     let layout = &site.layout;
-    let tier_of = |block: &Block| layout.chassis[block.members[0]].tier;
+
     let uppers_of = |block: &Block| block.spread.as_ref().map(BTreeMap::len);
     let peers = layout
         .blocks
         .iter()
-        .filter(|other| tier_of(other) == tier_of(block) && other.downlinks == block.downlinks);
+        .filter(|other| other.tier == block.tier && other.downlinks == block.downlinks);
     let ((uplinks, uppers), agreed) =
         commonest(peers.clone().map(|other| (other.uplinks, uppers_of(other))))?;
     let (own, usual) = (uppers_of(block)?, uppers?);

@@ -102,14 +102,10 @@ impl Deviations {
             steps.push(Step::new(Task::Move, kept, Some(now), Some(wanted)));
         }
         let first = &self.strays[moves[0].stray.cable];
-        let observation = match &first.heading {
-            Some(heading) if moves.len() > 1 => site
-                .warn(first.if_moved, [], heading.clone())
-                .evidence(lines),
-            _ => site
-                .warn(first.if_moved, [], lines.remove(0))
-                .action(action),
-        };
+        let mut observation = site.warn_of_cables(first.if_moved, first.heading.as_deref(), lines);
+        if moves.len() == 1 {
+            observation.action = action;
+        }
         site.fault(observation.evidence(reasons.into_iter().unique()), steps)
     }
 }
@@ -122,12 +118,11 @@ pub(super) fn surplus(site: &Site, strays: &[&Stray]) -> Fault {
         lines.push(format!("{near} <-> {far} {}", stray.predicate));
         steps.push(Step::new(Task::Remove, near, Some(far), None));
     }
-    let rule = strays[0].if_left;
-    let observation = match &strays[0].heading {
-        Some(heading) if strays.len() > 1 => site.warn(rule, [], heading.clone()).evidence(lines),
-        _ => site.warn(rule, [], lines.remove(0)),
-    };
-    site.fault(observation, steps)
+    let first = strays[0];
+    site.fault(
+        site.warn_of_cables(first.if_left, first.heading.as_deref(), lines),
+        steps,
+    )
 }
 
 pub(super) fn lacking(site: &Site, owner: &Owner, all: &[&Missing]) -> Fault {

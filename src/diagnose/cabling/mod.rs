@@ -121,6 +121,21 @@ impl<'a> Site<'a> {
     ) -> Observation {
         self.view.observe(rule, Severity::Warning, nodes, summary)
     }
+
+    /// With a line for each cable, of which there is at least one. A single line needs no heading.
+    fn warn_of_cables(
+        &self,
+        rule: Rule,
+        heading: Option<&str>,
+        mut lines: Vec<String>,
+    ) -> Observation {
+        match heading {
+            Some(heading) if lines.len() > 1 => {
+                self.warn(rule, [], heading.to_owned()).evidence(lines)
+            }
+            _ => self.warn(rule, [], lines.remove(0)),
+        }
+    }
 }
 
 /// Judges the cluster's first fabric, which must exist. A plan takes the place of the fabric's own pattern.

@@ -45,14 +45,16 @@ impl Joint {
         matches!(self, Self::Port(_) | Self::Switch(_))
     }
 
-    fn is_same_place(self, other: Self) -> bool {
-        match (self, other) {
-            (Self::Port(one), Self::Port(other)) => one == other,
-            (Self::Switch(one) | Self::Loose(one), Self::Switch(other) | Self::Loose(other)) => {
-                one == other
-            }
-            _ => false,
+    /// The port or switch, whether or not a cable may stay there.
+    fn place(self) -> Self {
+        match self {
+            Self::Loose(leaf) => Self::Switch(leaf),
+            other => other,
         }
+    }
+
+    fn is_same_place(self, other: Self) -> bool {
+        self != Self::Unknown && self.place() == other.place()
     }
 }
 
@@ -87,6 +89,15 @@ impl<'a> Cables<'a> {
         ends.filter(|end| !self.is_paired[end.cable])
     }
 
+    /// Each end of an unpaired cable, the first one first, with each of the `others` that it meets.
+    fn meetings<'s>(&'s self, cable: usize, others: &'s Self) -> impl Iterator<Item = [End; 2]> {
+        let sides = if self.is_paired[cable] { 0..0 } else { 0..2 };
+        sides.flat_map(move |side| {
+            let meeting = others.unpaired_at(self.ends[cable][side]);
+            meeting.map(move |other| [End { cable, side }, other])
+        })
+    }
+
     fn far_joint(&self, end: End) -> Joint {
         self.ends[end.cable][1 - end.side]
     }
@@ -106,29 +117,13 @@ struct Pairing<'a> {
 impl Pairing<'_> {
     /// The moves that would mend a stray, with those that keep its first end first.
     fn moves_of_stray(&self, cable: usize) -> impl Iterator<Item = Move> {
-        let sides = if self.strays.is_paired[cable] {
-            0..0
-        } else {
-            0..2
-        };
-        sides.flat_map(move |side| {
-            let stray = End { cable, side };
-            let meeting = self.missing.unpaired_at(self.strays.ends[cable][side]);
-            meeting.map(move |missing| Move { stray, missing })
-        })
+        let meetings = self.strays.meetings(cable, &self.missing);
+        meetings.map(|[stray, missing]| Move { stray, missing })
     }
 
     fn moves_of_missing(&self, cable: usize) -> impl Iterator<Item = Move> {
-        let sides = if self.missing.is_paired[cable] {
-            0..0
-        } else {
-            0..2
-        };
-        sides.flat_map(move |side| {
-            let missing = End { cable, side };
-            let meeting = self.strays.unpaired_at(self.missing.ends[cable][side]);
-            meeting.map(move |stray| Move { stray, missing })
-        })
+        let meetings = self.missing.meetings(cable, &self.strays);
+        meetings.map(|[missing, stray]| Move { stray, missing })
     }
 
     fn take(&mut self, taken: Move) {
@@ -139,7 +134,7 @@ impl Pairing<'_> {
     /// `at_place` has the strays' ends, by the port or switch that each is plugged into.
     fn swap_of(&self, cable: usize, at_place: &HashMap<Joint, Vec<End>>) -> Option<[Move; 2]> {
         for first in self.moves_of_stray(cable) {
-            let wanted = place_of(self.missing.far_joint(first.missing));
+            let wanted = self.missing.far_joint(first.missing).place();
             let vacated = self.strays.far_joint(first.stray);
             for holder in at_place.get(&wanted).into_iter().flatten() {
                 let completes = |second: &Move| {
@@ -205,13 +200,6 @@ fn only(mut moves: impl Iterator<Item = Move>) -> Option<Move> {
     if moves.next().is_none() { first } else { None }
 }
 
-fn place_of(joint: Joint) -> Joint {
-    match joint {
-        Joint::Loose(leaf) => Joint::Switch(leaf),
-        other => other,
-    }
-}
-
 /// The first end of each cable is the lower one.
 pub(super) fn fewest(strays: &[Ends], missing: &[Ends]) -> Repairs {
     let mut pairing = Pairing {
@@ -222,7 +210,7 @@ pub(super) fn fewest(strays: &[Ends], missing: &[Ends]) -> Repairs {
     for (cable, joints) in strays.iter().enumerate() {
         for (side, joint) in joints.iter().enumerate() {
             at_place
-                .entry(place_of(*joint))
+                .entry(joint.place())
                 .or_default()
                 .push(End { cable, side });
         }

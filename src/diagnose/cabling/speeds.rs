@@ -10,7 +10,7 @@ use crate::{
     catalog::Rule,
     diagnose::{Report, fabric::faster_parallel_link},
     model::{ChassisId, Link, PortId, family},
-    types::{Rate, Speed, Width, words},
+    types::{Rate, words},
 };
 
 /// Fewer links than this are no rule.
@@ -113,17 +113,15 @@ fn fault(site: &Site, switch: usize, slow: &[Slow]) -> Fault {
         lines.push(format!("{near} <-> {far} {}", link.predicate));
         steps.push(Step::new(Task::Reseat, near, Some(far), None));
     }
-    let observation = if lines.len() == 1 {
-        site.warn(Rule::LinkSlow, [], lines.remove(0))
-    } else {
-        let (links, name) = (
-            words::count(lines.len(), "link"),
-            site.fabric.nodes[switch].label(),
-        );
-        let summary = format!("{links} of {name} are slower than their neighbours");
-        site.warn(Rule::LinkSlow, [], summary).evidence(lines)
-    };
-    site.fault(observation, steps)
+    let (links, name) = (
+        words::count(lines.len(), "link"),
+        site.fabric.nodes[switch].label(),
+    );
+    let heading = format!("{links} of {name} are slower than their neighbours");
+    site.fault(
+        site.warn_of_cables(Rule::LinkSlow, Some(&heading), lines),
+        steps,
+    )
 }
 
 fn is_slower(rate: Rate, other: Rate) -> bool {
@@ -198,6 +196,6 @@ fn by_itself(site: &Site, link: Link, rate: Rate) -> Option<String> {
     if let Some(faster) = faster_parallel_link(site.fabric, link, rate) {
         return Some(format!("a parallel link runs at {faster}"));
     }
-    let is_one_lane = rate.width == Width(1) && rate.speed < Speed::Hdr;
-    is_one_lane.then(|| "links of its generation have 4 lanes".to_owned())
+    rate.has_one_lane_of_four()
+        .then(|| "links of its generation have 4 lanes".to_owned())
 }

@@ -19,12 +19,12 @@ pub(super) fn check(site: &Site) -> Vec<Fault> {
 
 fn in_tier(site: &Site, tier: usize) -> Option<Fault> {
     let layout = &site.layout;
-    let with_rule = layout.blocks.iter().filter(|block| block.spread.is_some());
+    let with_rule = layout
+        .blocks
+        .iter()
+        .filter(|block| block.tier == tier && block.spread.is_some());
     let members = with_rule.flat_map(|block| &block.members).copied();
-    let regular = members
-        .filter(|id| layout.chassis[*id].tier == tier)
-        .sorted()
-        .collect_vec();
+    let regular = members.sorted().collect_vec();
     let build = |id: ChassisId| {
         let family = &layout.chassis[id].family;
         (

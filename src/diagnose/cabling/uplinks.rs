@@ -88,17 +88,18 @@ fn owner(site: &Site, id: ChassisId, due: usize, noun: &str) -> Owner {
 }
 
 /// As in `19 of 31 like leaves`.
-fn share_of(site: &Site, block: &Block, agrees: impl Fn(ChassisId) -> bool) -> String {
+fn share_of(block: &Block, agrees: impl Fn(ChassisId) -> bool) -> String {
     let agreeing = block.members.iter().filter(|id| agrees(**id)).count();
-    let is_leaves = site.layout.chassis[block.members[0]].tier == LEAVES;
-    let kind = if is_leaves { "leaves" } else { "switches" };
+    let kind = if block.tier == LEAVES {
+        "leaves"
+    } else {
+        "switches"
+    };
     format!("{agreeing} of {} like {kind}", block.members.len())
 }
 
 fn reason_of_total(site: &Site, block: &Block) -> String {
-    let share = share_of(site, block, |id| {
-        site.layout.uplinks(id).count() >= block.uplinks
-    });
+    let share = share_of(block, |id| site.layout.uplinks(id).count() >= block.uplinks);
     format!("{share} have all {}", words::count(block.uplinks, "uplink"))
 }
 
@@ -127,7 +128,7 @@ struct Comparison<'a> {
 impl<'a> Comparison<'a> {
     fn new(site: &'a Site, block: &'a Block, spread: &'a BTreeMap<ChassisId, usize>) -> Self {
         let layout = &site.layout;
-        let tier = layout.chassis[block.members[0]].tier;
+        let tier = block.tier;
         let uppers = spread.keys().copied().collect_vec();
         let mut thin_uppers = HashSet::new();
         for (&upper, &due) in spread {

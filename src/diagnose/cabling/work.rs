@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -177,8 +178,7 @@ impl Site<'_> {
                 .filter_map(|spot| self.subject(spot));
             observation.subjects.extend(subjects);
         }
-        let subjects = std::mem::take(&mut observation.subjects);
-        observation.subjects = itertools::Itertools::unique(subjects.into_iter()).collect();
+        observation.subjects = observation.subjects.into_iter().unique().collect();
         Fault { observation, steps }
     }
 }

@@ -94,7 +94,7 @@ pub(in crate::diagnose) fn degraded(
     if let Some(parallel) = faster_parallel_link(view.fabric, link, rate) {
         return Some(observe(Warning, "a parallel link does", parallel));
     }
-    if rate.width == Width(1) && rate.speed < Speed::Hdr {
+    if rate.has_one_lane_of_four() {
         let usual = Rate {
             width: Width(4),
             ..rate

@@ -22,17 +22,8 @@ use crate::{
 };
 
 /// What wrote a listing. Of several, the first in this order gives the cabling.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    strum::Display
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(strum::Display)]
 pub(crate) enum Tool {
     #[strum(serialize = "ibnetdiscover")]
     Ibnetdiscover,

@@ -15,6 +15,7 @@ type Spread = BTreeMap<ChassisId, usize>;
 pub(crate) struct Block {
     /// There are at least two.
     pub members: Vec<ChassisId>,
+    pub tier: usize,
     /// How many uplinks each should have.
     pub uplinks: usize,
     /// How many of them should go to each switch above. Some designs spread them without a rule.
@@ -93,7 +94,8 @@ impl Block {
             return None;
         }
         let spreads = members.iter().map(|id| layout.spread(*id)).collect_vec();
-        let usual = usual_spread(layout, &members, &spreads);
+        let tier = layout.chassis[members[0]].tier;
+        let usual = usual_spread(layout, tier, &spreads);
         let spread = is_kept_to(&usual, &spreads).then_some(usual);
         let uplinks = match &spread {
             Some(spread) => total(spread),
@@ -106,6 +108,7 @@ impl Block {
         let downlinks = commonest(members.iter().map(|id| layout.downlink_count(*id)))?.0;
         Some(Self {
             members,
+            tier,
             uplinks,
             spread,
             downlinks,
@@ -156,18 +159,17 @@ impl Block {
 
 /// Cables are more often missing than spare, so a switch above is due the block's usual number
 /// unless the members clearly agree on another.
-fn usual_spread(layout: &Layout, members: &[ChassisId], spreads: &[Spread]) -> Spread {
+fn usual_spread(layout: &Layout, tier: usize, spreads: &[Spread]) -> Spread {
     let mut counts: BTreeMap<ChassisId, Vec<usize>> = BTreeMap::new();
     for (upper, count) in spreads.iter().flatten() {
         counts.entry(*upper).or_default().push(*count);
     }
-    let tier = layout.chassis[members[0]].tier;
     counts.retain(|upper, counts| {
         let all_below = layout.cables_to(*upper, tier).count();
         // A spine that is only half cabled belongs too, but not a switch that is there for its hosts.
         let is_their_own =
             2 * counts.len() > all_below && layout.chassis[*upper].to_hosts.is_empty();
-        2 * counts.len() > members.len() || is_their_own
+        2 * counts.len() > spreads.len() || is_their_own
     });
     let usual_total = commonest(spreads.iter().map(total)).map_or(0, |(total, _)| total);
     let overall = if !counts.is_empty()
@@ -179,8 +181,8 @@ fn usual_spread(layout: &Layout, members: &[ChassisId], spreads: &[Spread]) -> S
         commonest(counts.values().flatten().copied()).map_or(0, |(count, _)| count)
     };
     let due = |counts: &[usize]| match commonest(counts.iter().copied()) {
-        Some((count, agreed)) if agreed == members.len() => count,
-        Some((count, agreed)) if agreed > 2 && 3 * agreed > 2 * members.len() => count,
+        Some((count, agreed)) if agreed == spreads.len() => count,
+        Some((count, agreed)) if agreed > 2 && 3 * agreed > 2 * spreads.len() => count,
         _ => overall,
     };
     counts

@@ -44,7 +44,7 @@ enum Key<'a> {
 }
 
 fn key_of(node: &Node, index: usize) -> Key<'_> {
-    let system = node.system_guid.filter(|guid| guid.0 != 0);
+    let system = node.system_guid.and_then(Guid::assigned);
     match (system, node.director_slot()) {
         (Some(guid), _) => Key::System(guid),
         (None, Some(slot)) => Key::Name(slot.director),

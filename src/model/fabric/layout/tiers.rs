@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use itertools::Itertools;
+
 use super::{Chassis, ChassisId, LEAVES};
 use crate::mad::MAX_HOPS;
 
@@ -119,7 +121,7 @@ fn fold(all: &[Chassis], depths: &[usize]) -> Vec<usize> {
         is_folded[id] = tier_of_nearer > LEAVES
             && (2 * folded > nearer.len()
                 || has_twin(all, depths, &nearer, depths[id] - 2)
-                || is_thin_leaf(all, depths, id));
+                || is_thin_leaf(all, depths, id, &nearer));
         tiers[id] = if is_folded[id] {
             tier_of_nearer - 1
         } else {
@@ -134,33 +136,34 @@ fn at_depth(all: &[Chassis], depths: &[usize], id: ChassisId, depth: usize) -> V
     neighbours.filter(|other| depths[*other] == depth).collect()
 }
 
+/// For each switch at `depth`, how many of `middles` it is cabled to.
+fn in_common(
+    all: &[Chassis],
+    depths: &[usize],
+    middles: &[ChassisId],
+    depth: usize,
+) -> HashMap<ChassisId, usize> {
+    let beyond = middles
+        .iter()
+        .flat_map(|middle| at_depth(all, depths, *middle, depth));
+    beyond.counts()
+}
+
 /// Whether some switch at `depth` is cabled to nearly all of `shared`.
 fn has_twin(all: &[Chassis], depths: &[usize], shared: &[ChassisId], depth: usize) -> bool {
-    let mut common: HashMap<ChassisId, usize> = HashMap::new();
-    for &middle in shared {
-        for other in at_depth(all, depths, middle, depth) {
-            *common.entry(other).or_default() += 1;
-        }
-    }
+    let common = in_common(all, depths, shared, depth);
     common.values().any(|count| 3 * count > 2 * shared.len())
 }
 
 /// A management leaf has hosts and may reach into several pods. A core with a host has others like it that have none.
-fn is_thin_leaf(all: &[Chassis], depths: &[usize], id: ChassisId) -> bool {
+fn is_thin_leaf(all: &[Chassis], depths: &[usize], id: ChassisId, nearer: &[ChassisId]) -> bool {
     if all[id].to_hosts.is_empty() {
         return false;
     }
-    let nearer = at_depth(all, depths, id, depths[id] - 1);
-    let mut common: HashMap<ChassisId, usize> = HashMap::new();
-    for &middle in &nearer {
-        for other in at_depth(all, depths, middle, depths[id]) {
-            if all[other].to_hosts.is_empty() {
-                *common.entry(other).or_default() += 1;
-            }
-        }
-    }
+    let common = in_common(all, depths, nearer, depths[id]);
     let is_twin = |(other, count): (&ChassisId, &usize)| {
-        all[*other].family == all[id].family
+        all[*other].to_hosts.is_empty()
+            && all[*other].family == all[id].family
             && 3 * count >= 2 * nearer.len().max(all[*other].neighbours.len())
     };
     !common.iter().any(is_twin)
