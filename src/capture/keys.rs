@@ -23,3 +23,14 @@ pub const LISTED_BY: &str = "listed_by";
 pub const LISTING_FAILURE: &str = "listing_failure";
 /// The folder of the numbers that ibv_devinfo printed, under an adapter or a port.
 pub const LISTED_ATTRIBUTES: &str = "listed_attributes";
+/// Under a netdev: its answer to `RTM_GETDCB`.
+pub const DCB: &str = "dcb";
+/// The host's IPv4 addresses, as `RTM_GETADDR` dumps them.
+pub const ADDRESSES: &str = "netlink/addresses";
+/// For each address that shares its subnet with another netdev, the route from it to a neighbour.
+pub const ROUTES_FROM: &str = "netlink/route_from";
+/// What `lldpcli` printed, and the folder of the LLDP frame that each netdev received.
+pub const LLDPCLI: &str = "lldp/lldpcli";
+pub const LLDP_FRAMES: &str = "lldp/frames";
+/// Under a netdev: the bond, bridge or VRF that it is in.
+pub const ENSLAVED_TO: &str = "enslaved_to";

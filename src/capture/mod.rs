@@ -8,6 +8,7 @@ pub(crate) mod keys;
 pub(crate) mod module_memory;
 pub(crate) mod nldev;
 pub(crate) mod pmu;
+pub(crate) mod rtnetlink;
 
 use std::{
     path::Path,

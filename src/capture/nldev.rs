@@ -141,7 +141,16 @@ impl<'a> Attributes<'a> {
 
     /// Generic netlink puts a header of its own before the attributes.
     pub fn after_generic_header(self) -> Self {
-        Self(self.0.get(4..).unwrap_or_default())
+        self.after_header(4)
+    }
+
+    /// So does each request of route netlink.
+    pub fn after_header(self, bytes: usize) -> Self {
+        Self(self.0.get(bytes..).unwrap_or_default())
+    }
+
+    pub fn bytes(self) -> &'a [u8] {
+        self.0
     }
 
     pub fn nested(self, wanted: u16) -> Option<Self> {

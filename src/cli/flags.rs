@@ -49,6 +49,9 @@ pub(super) struct Shared {
     /// Give up on an adapter that answers nothing for this long
     #[arg(long, global = true, value_name = "T", default_value = "2s", value_parser = positive_duration)]
     pub read_timeout: Duration,
+    /// Without lldpd, listen this long for the LLDP frames of Ethernet switches, as in 35s. It takes root
+    #[arg(long, global = true, value_name = "T", value_parser = positive_duration, conflicts_with = "from")]
+    pub lldp_wait: Option<Duration>,
     #[command(flatten)]
     pub fabric: FabricFlags,
 }
@@ -136,6 +139,7 @@ impl Shared {
             settings,
             hosts: hosts.map_err(Error::msg).context("--hosts")?,
             read_timeout: self.read_timeout,
+            lldp_wait: self.lldp_wait,
             fabric: self.fabric.access(sweeps, &self.exclude)?,
         };
         Observer::new(inputs, plan)

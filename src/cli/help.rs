@@ -13,6 +13,7 @@ const HOST: &[&str] = &[
     "exclude",
     "read_timeout",
 ];
+const LLDP: &[&str] = &["lldp_wait"];
 const REPLAY: &[&str] = &["from"];
 const GROWTH: &[&str] = &["since"];
 const FILTERS: &[&str] = &["hosts", "settings", "exclude"];
@@ -36,9 +37,11 @@ const SWEEP: &[&str] = &[
 
 fn used_by(path: &str) -> &'static [&'static [&'static str]] {
     match path {
-        "status" | "qps" | "settings" => &[OUTPUT, HOST],
+        "status" => &[OUTPUT, HOST, LLDP],
+        "qps" | "settings" => &[OUTPUT, HOST],
+        "doctor" => &[OUTPUT, HOST, LLDP, GROWTH, SWEEP],
         "counters" | "cpu-links" => &[OUTPUT, HOST, GROWTH],
-        "capture" => &[OUTPUT, HOST, SWEEP],
+        "capture" => &[OUTPUT, HOST, LLDP, SWEEP],
         "top" | "serve" => &[HOST, GROWTH, SWEEP],
         "history" => &[OUTPUT, REPLAY, GROWTH, FILTERS, NAMES],
         "diff" => &[OUTPUT, FILTERS, NAMES],

@@ -14,19 +14,19 @@ pub(super) struct Args {
     /// Show one adapter or port
     #[arg(value_name = "ADAPTER[/PORT]")]
     target: Option<AdapterSelector>,
-    /// Add limits, capabilities, MTUs, GIDs and P_Keys
+    /// Add limits, capabilities, MTUs, GIDs, P_Keys and the settings of RoCE
     #[arg(short, long)]
     verbose: bool,
 }
 
 pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result<Exit> {
     let details = if args.verbose || shared.json {
-        Sources::DETAILS | Sources::VERBS
+        Sources::DETAILS | Sources::VERBS | Sources::ROCE_SETTINGS
     } else {
         Sources::empty()
     };
     let plan = Plan {
-        host: Some(Sources::PORTS | Sources::ADDRESSES | details),
+        host: Some(Sources::PORTS | Sources::ADDRESSES | Sources::NEIGHBOURS | details),
         target: args.target.as_ref(),
         ..Plan::default()
     };

@@ -62,8 +62,8 @@ pub(super) fn check(hosts: &[Host], settings: &Settings, report: &mut Report) {
         let subjects = holders.iter().map(|holder| Subject {
             host: Some(holder.host.name.clone()),
             adapter: Some(holder.adapter.name.clone()),
-            guid: None,
             port: Some(holder.port.number),
+            ..Subject::default()
         });
         let ports = holders.iter().map(|holder| {
             Component::Port(HostPortId::of(

@@ -109,8 +109,8 @@ impl Events {
             vec![Subject {
                 host: Some(host.name.clone()),
                 adapter: adapter.cloned(),
-                guid: None,
                 port,
+                ..Subject::default()
             }]
         };
         if host.has_rebooted {

@@ -1,11 +1,13 @@
 //! One cause, with its evidence and what to do.
 
+use std::net::IpAddr;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     catalog::Rule,
-    model::{CablePort, Place},
+    model::{Adapter, CablePort, Host, Place, Port},
     types::Guid,
 };
 
@@ -51,6 +53,12 @@ pub struct Subject {
     pub guid: Option<Guid>,
     /// The port's number.
     pub port: Option<u32>,
+    /// The address from which a router answered a trace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub address: Option<IpAddr>,
+    /// An Ethernet switch's name, by LLDP.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub switch: Option<String>,
 }
 
 /// One cause of trouble, or one thing worth knowing.
@@ -77,6 +85,15 @@ pub struct Finding {
 }
 
 impl Subject {
+    pub(super) fn of_port(host: &Host, adapter: &Adapter, port: &Port) -> Self {
+        Self {
+            host: Some(host.name.clone()),
+            adapter: Some(adapter.name.clone()),
+            port: Some(port.number),
+            ..Self::default()
+        }
+    }
+
     /// Whether it is the host's port that this cable was read at.
     pub(crate) fn names(&self, end: &CablePort) -> bool {
         let Place::Host {
@@ -97,7 +114,7 @@ impl Subject {
         let same_adapter =
             self.host.is_some() && self.host == other.host && self.adapter == other.adapter;
         let same_node = self.guid.is_some() && self.guid == other.guid;
-        self.port == other.port && (same_adapter || same_node)
+        self == other || self.port == other.port && (same_adapter || same_node)
     }
 }
 

@@ -20,6 +20,7 @@ mod one_cause;
 mod past;
 mod phy;
 mod report;
+mod roce;
 #[cfg(test)]
 mod tests;
 mod why;
@@ -113,6 +114,7 @@ fn observe(cluster: &Cluster, settings: &Settings, mut history: Option<&mut Hist
     phy::check(cluster, &views, settings, phy::Purpose::Health, &mut report);
     duplicate_addresses::check(&cluster.hosts, settings, &mut report);
     odd_one_out::check(&cluster.hosts, settings, &mut report);
+    roce::check(cluster, settings, &mut report);
     one_cause::whole_hosts(cluster, &mut report.observations);
     one_cause::pause_senders(&mut report.observations);
     if let Some(history) = history {

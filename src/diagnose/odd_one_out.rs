@@ -209,8 +209,8 @@ fn compare(slot: Slot, values: &[HostValue], reported: &HashSet<Reported>, repor
         let subjects = hosts.iter().map(|host| Subject {
             host: Some((*host).into()),
             adapter: adapter.clone(),
-            guid: None,
             port: slot.port,
+            ..Subject::default()
         });
         let mut observation = Observation::new(Rule::OddOneOut, Warning, subjects, summary).about(
             Component::HostGroup {

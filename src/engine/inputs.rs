@@ -27,6 +27,8 @@ pub(crate) struct Inputs {
     /// What is wrong with the settings, if they are used in spite of it.
     pub settings_gap: Option<String>,
     pub read_timeout: Duration,
+    /// How long to listen for LLDP frames, if at all.
+    pub lldp_wait: Option<Duration>,
     pub fabric: FabricAccess,
 }
 

@@ -41,10 +41,16 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// Opening a verbs context each time would load the firmware for values that never change.
+    /// Opening a verbs context or reading DCB each time would load the firmware, for values that seldom change.
     pub fn watch_host() -> Self {
         Self {
-            host: Some(Sources::all() - Sources::DETAILS - Sources::VERBS),
+            host: Some(
+                Sources::all()
+                    - Sources::DETAILS
+                    - Sources::VERBS
+                    - Sources::ROCE_SETTINGS
+                    - Sources::NEIGHBOURS,
+            ),
             spares_firmware: true,
             goes_on: true,
             is_health_check: true,

@@ -4,6 +4,7 @@ mod cable;
 mod cluster;
 mod fabric;
 mod host;
+mod rails;
 
 use std::{borrow::Cow, time::Duration};
 
@@ -11,6 +12,7 @@ pub(crate) use cable::*;
 pub(crate) use cluster::{Cluster, Snapshot};
 pub(crate) use fabric::*;
 pub(crate) use host::*;
+pub(crate) use rails::{RailId, RailPort};
 
 use crate::{
     catalog::{Concept, Rule},

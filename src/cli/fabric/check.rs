@@ -9,8 +9,9 @@ use crate::{
     cli::{Console, Exit, console, flags::Shared},
     diagnose::check_cabling,
     engine::{Plan, load_cabling_plan},
+    model::{Adapter, Cluster, Fabric},
     output::fabric::cabling,
-    probe::Wants,
+    probe::{Sources, Wants},
 };
 
 #[derive(clap::Args)]
@@ -32,7 +33,7 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
         ..Plan::default()
     })?;
     let settings = observer.settings.clone();
-    observer.each(console, |cluster, console| {
+    let answer = |cluster: &Cluster, console: &mut Console| {
         fabric_of(cluster)?;
         ensure!(
             console.answers == 0 || !is_for_one_fabric,
@@ -46,5 +47,34 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
             console.answer(&check, |out| cabling::write(out, &check))?;
         }
         Ok(check.diagnosis.verdict as Exit)
-    })
+    };
+    if observer.replays_only_hosts()
+        && let Some(edge) = ethernet_edge(shared)?
+    {
+        ensure!(
+            plan.is_none(),
+            "--plan is for InfiniBand; these captures show Ethernet, which is checked by its own pattern"
+        );
+        return answer(&edge, console);
+    }
+    observer.each(console, answer)
+}
+
+/// What the captured hosts have heard by LLDP, in place of a sweep. `None` for hosts on InfiniBand.
+fn ethernet_edge(shared: &Shared) -> Result<Option<Cluster>> {
+    let plan = Plan {
+        host: Some(Sources::PORTS | Sources::NEIGHBOURS),
+        ..Plan::default()
+    };
+    let mut cluster = shared.observer(plan)?.next()?;
+    if let Some(edge) = Fabric::edge_of(&cluster.hosts) {
+        cluster.fabrics.push(edge);
+        return Ok(Some(cluster));
+    }
+    let mut adapters = cluster.hosts.iter().flat_map(|host| &host.adapters);
+    ensure!(
+        adapters.any(Adapter::is_infiniband),
+        "the captures hold no fabric and no LLDP neighbours; take them with lldpd running, or as root with --lldp-wait 35s"
+    );
+    Ok(None)
 }

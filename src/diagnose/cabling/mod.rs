@@ -158,11 +158,19 @@ pub(crate) fn check_cabling(
     let mut deviations = Deviations::default();
     match plan {
         Some(plan) => plan::compare(&site, plan, &mut deviations, &mut faults, &mut report),
+        None if site.fabric.is_ethernet_edge => {
+            faults.extend(rails::check(&site, &mut deviations, &mut report).map(Fault::from));
+            let reason =
+                "LLDP shows only the cables of the captured hosts, and none between switches";
+            report.skip(Rule::Cabling, reason, "");
+        }
         None => by_own_pattern(&site, &mut deviations, &mut faults, &mut report),
     }
     faults.extend(deviations.into_faults(&site));
-    faults.extend(speeds::check(&site, &mut report));
-    faults.extend(descriptions::check(&site));
+    if !site.fabric.is_ethernet_edge {
+        faults.extend(speeds::check(&site, &mut report));
+        faults.extend(descriptions::check(&site));
+    }
 
     // The report keeps this order, so each step can give the number of its finding.
     faults.sort_by(|a, b| {

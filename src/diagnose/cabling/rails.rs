@@ -170,6 +170,9 @@ impl Comparison<'_> {
 
     /// The port number that the host has on most of its leaves.
     fn usual_port(&self) -> Option<u8> {
+        if self.site.fabric.is_ethernet_edge {
+            return None;
+        }
         let links = &self.host.links;
         let (port, agreed) = commonest(links.iter().map(|link| link.switch_port.number))?;
         (2 * agreed > links.len() && self.group.has_aligned_ports).then_some(port)

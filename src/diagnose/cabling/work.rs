@@ -61,12 +61,15 @@ pub(crate) struct Spot {
     pub name: String,
     /// Null for a device that is not in the fabric.
     pub guid: Option<Guid>,
-    /// Null where the pattern does not tell which port.
+    /// Null where the pattern does not tell which port, and on an Ethernet switch.
     pub port: Option<u8>,
-    /// What the panel calls the port, where that is not its number.
+    /// What the panel calls the port, where that is not its number. On an Ethernet switch, its name.
     pub label: Option<String>,
     #[serde(skip)]
     pub node: Option<usize>,
+    /// The port within its node, whether it is known by a number or by a name.
+    #[serde(skip)]
+    pub number: Option<u8>,
 }
 
 impl Step {
@@ -96,24 +99,25 @@ impl Spot {
     pub(super) fn id(&self) -> Option<PortId> {
         Some(PortId {
             node: self.node?,
-            number: self.port?,
+            number: self.number?,
         })
     }
 
     /// With the panel's label, for someone who stands at the rack.
     pub(super) fn in_full(&self) -> String {
         match &self.label {
-            Some(label) => format!("{self} ({label})"),
-            None => self.to_string(),
+            Some(label) if self.port.is_some() => format!("{self} ({label})"),
+            _ => self.to_string(),
         }
     }
 }
 
 impl fmt::Display for Spot {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.port {
-            Some(port) => write!(f, "{}/{port}", self.name),
-            None => f.write_str(&self.name),
+        match (self.port, &self.label) {
+            (Some(port), _) => write!(f, "{}/{port}", self.name),
+            (None, Some(name)) => write!(f, "{}/{name}", self.name),
+            (None, None) => f.write_str(&self.name),
         }
     }
 }
@@ -121,11 +125,13 @@ impl fmt::Display for Spot {
 impl Site<'_> {
     pub fn spot(&self, port: PortId) -> Spot {
         let node = &self.fabric.nodes[port.node];
+        let port_name = self.fabric.port_name(port).map(str::to_owned);
         Spot {
             name: node.label(),
             guid: node.guid,
-            port: Some(port.number),
-            label: self.fabric.panel_label(port),
+            port: port_name.is_none().then_some(port.number),
+            label: port_name.or_else(|| self.fabric.panel_label(port)),
+            number: Some(port.number),
             node: Some(port.node),
         }
     }
@@ -148,6 +154,9 @@ impl Site<'_> {
         let mut subject = self.view.node_subject(node);
         subject.port = spot.port.map(u32::from);
         let node = &self.fabric.nodes[node];
+        if self.fabric.is_ethernet_edge && node.is_switch() {
+            subject.switch = Some(node.name.clone());
+        }
         if subject.host.is_none()
             && let Some(host) = node.host_name()
         {

@@ -12,6 +12,7 @@ mod pcie_errors;
 mod ports;
 mod processes;
 mod rate;
+mod shared_subnets;
 mod sockets;
 mod traffic;
 
@@ -59,6 +60,7 @@ pub(super) fn check(
     kernel_log::check(&view, report);
     devlink::check(&view, report);
     addressing::check(&view, history, report);
+    shared_subnets::check(&view, report);
     processes::check(&view, report);
     sockets::check(&view, report);
     history.observe(host);
@@ -159,8 +161,8 @@ impl<'a> HostView<'a> {
         Subject {
             host: Some(self.host.name.clone()),
             adapter: adapter.map(str::to_owned),
-            guid: None,
             port,
+            ..Subject::default()
         }
     }
 

@@ -85,8 +85,8 @@ impl<'a> End<'a> {
                 end.subjects.push(Subject {
                     host: Some(host.name.clone()),
                     adapter: Some(adapter.name.clone()),
-                    guid: None,
                     port: Some(port.number),
+                    ..Subject::default()
                 });
             }
             Place::Fabric { fabric, id } => {

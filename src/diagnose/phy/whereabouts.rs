@@ -6,7 +6,7 @@ use super::light;
 use crate::{
     catalog::Rule,
     diagnose::{Component, Observation, Subject},
-    model::{Advice, CablePort, Cluster, Fabric, Phy, PortId},
+    model::{Advice, CablePort, Cluster, Fabric, Host, Phy, PortId},
     types::{Guid, words},
 };
 
@@ -85,7 +85,45 @@ impl<'a> Whereabouts<'a> {
         }
     }
 
+    /// The switch ports that a subject is cabled to by LLDP, or was before its link went down.
+    fn far_ends(&self, subject: &Subject) -> Vec<String> {
+        let mut hosts = self.cluster.hosts.iter();
+        let Some(now) = hosts.find(|host| Some(&host.name) == subject.host.as_ref()) else {
+            return Vec::new();
+        };
+        let in_reading = |host: &Host, verb: &str| {
+            let mut lines = Vec::new();
+            for (adapter, port) in host.ports() {
+                if Some(&adapter.name) != subject.adapter.as_ref()
+                    || Some(port.number) != subject.port
+                {
+                    continue;
+                }
+                for netdev in port.physical_netdevs() {
+                    let line = |far_end| format!("{} {verb} cabled to {far_end}", netdev.name);
+                    lines.extend(netdev.neighbour.as_ref().map(line));
+                }
+            }
+            lines
+        };
+        match (in_reading(now, "is"), &now.earlier) {
+            (lines, Some(earlier)) if lines.is_empty() => in_reading(earlier, "was"),
+            (lines, _) => lines,
+        }
+    }
+
     pub fn add_to(&self, observation: &mut Observation) {
+        let is_of_one_port = matches!(
+            observation.about,
+            Some(Component::Cable(_) | Component::Port(_))
+        );
+        if observation.is_problem() && is_of_one_port {
+            let far_ends = observation
+                .subjects
+                .iter()
+                .flat_map(|subject| self.far_ends(subject));
+            observation.whereabouts.extend(far_ends);
+        }
         if !observation.is_problem() || !matches!(observation.about, Some(Component::Cable(_))) {
             return;
         }

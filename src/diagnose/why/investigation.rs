@@ -12,7 +12,7 @@ use super::{
     gids, memlock, mtus,
     pair::Pair,
     paths::{CERTAIN, Paths, RouteLink, UNSURE},
-    proofs,
+    proofs, shared_leaf,
     suspects::{Accuser, Tally},
     weak_signs::WeakSigns,
 };
@@ -109,6 +109,12 @@ impl<'a> Investigation<'a> {
             for lead in gids::of_other_hosts(self.index, first, log.run()) {
                 self.tally.add_measured(accuser(0, first, first), lead);
             }
+        }
+        if let Some((first, lead)) = pairs
+            .first()
+            .zip(shared_leaf::check(self.index.cluster, pairs))
+        {
+            self.tally.add_weak(accuser(0, first, first), lead);
         }
         if let Some((first, clues)) = pairs.first().zip(clues) {
             add_signs_of_ports(first, clues);

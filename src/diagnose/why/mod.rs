@@ -14,6 +14,7 @@ mod pair;
 mod paths;
 mod proofs;
 mod remarks;
+mod shared_leaf;
 mod slowness;
 mod story;
 mod suspects;

@@ -149,8 +149,8 @@ impl<'a> WeakSigns<'a> {
         let subject = Subject {
             host: Some(own.host.name.clone()),
             adapter: Some(own.adapter.name.clone()),
-            guid: None,
             port: Some(own.port.number),
+            ..Subject::default()
         };
         let cable = Cable {
             label: own.label(),

@@ -151,6 +151,16 @@ impl<'a> Observer<'a> {
         self.live.is_some()
     }
 
+    /// Whether it was given captures, and none has a fabric.
+    pub fn replays_only_hosts(&self) -> bool {
+        let mut parts = self
+            .from
+            .entries
+            .iter()
+            .flat_map(|entry| &entry.summary.parts);
+        !self.is_live() && !parts.any(|part| *part == Part::Fabric)
+    }
+
     /// Whether each answer is measured from the one before.
     pub fn is_rolling(&self) -> bool {
         self.is_live() && self.since.is_none()
@@ -392,6 +402,7 @@ fn probe(inputs: &Inputs, plan: &Plan) -> Result<Probe> {
             exclude: inputs.settings.ignored_adapters().collect(),
             only: plan.target.map(|target| target.adapter.clone()),
             events: plan.events.clone(),
+            lldp_wait: inputs.lldp_wait,
         });
     }
     let mut fabric = None;

@@ -189,6 +189,7 @@ fn decode_node(sample: &NodeSample) -> Option<Node> {
         .values()
         .find_map(|port| port.answers.get(&Attribute::GeneralInfo));
     Some(Node {
+        role: None,
         guid: Some(info.guid),
         kind: info.kind,
         description: sample

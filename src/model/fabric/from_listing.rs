@@ -114,6 +114,7 @@ impl Node {
             name: String::new(),
             short_name: None,
             shares_name: false,
+            role: None,
             system_guid: None,
             vendor_id: None,
             device_id: None,

@@ -3,6 +3,7 @@
 mod changes;
 mod counters;
 mod counts;
+mod edge;
 mod from_capture;
 mod from_listing;
 mod gaps;
@@ -54,6 +55,8 @@ pub(crate) struct Fabric {
     pub coverage: Coverage,
     /// The other tools whose files it comes from. A sweep has none.
     pub listed_by: Vec<Tool>,
+    /// It is made of hosts' LLDP neighbours, so it has only the cables to those hosts.
+    pub is_ethernet_edge: bool,
     /// Some switch says that it routes adaptively.
     pub routes_adaptively: bool,
     pub time: Timestamp,
@@ -119,6 +122,8 @@ pub(crate) struct Node {
     pub short_name: Option<String>,
     /// Other nodes have the same name.
     pub shares_name: bool,
+    /// What an adapter of its rail is called, where hosts need not agree on their names.
+    pub role: Option<String>,
     pub system_guid: Option<Guid>,
     pub vendor_id: Option<u32>,
     pub device_id: Option<u16>,
@@ -137,6 +142,8 @@ pub(crate) struct Node {
 #[derive(Debug, Default)]
 pub(crate) struct FabricPort {
     pub number: u8,
+    /// An Ethernet switch calls its ports by names. Their numbers are then only their order.
+    pub name: Option<Box<str>>,
     /// Like the LID, it is a switch's on port 0 alone.
     pub guid: Option<Guid>,
     pub lid: Option<Lid>,
@@ -311,7 +318,15 @@ impl Fabric {
     }
 
     pub fn port_label(&self, id: PortId) -> String {
-        format!("{}/{}", self.nodes[id.node].label(), id.number)
+        let node = self.nodes[id.node].label();
+        match self.port_name(id) {
+            Some(name) => format!("{node}/{name}"),
+            None => format!("{node}/{}", id.number),
+        }
+    }
+
+    pub fn port_name(&self, id: PortId) -> Option<&str> {
+        self.nodes[id.node].port(id.number)?.name.as_deref()
     }
 
     /// An adapter's end comes first, and otherwise the first by name.

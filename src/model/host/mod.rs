@@ -5,15 +5,19 @@ mod bus;
 mod counters;
 mod cpu_links;
 mod cxgb4;
+mod dcb;
 mod devlink;
 mod kernel_log;
+mod neighbour;
 mod netdev;
 mod pci;
 mod port;
 mod processes;
 mod queue_pairs;
+mod roce;
 mod role;
 mod routes;
+mod shared_subnets;
 mod switchdev;
 mod verbs;
 mod verbs_device;
@@ -26,26 +30,31 @@ use std::{
 use itertools::{Either, Itertools};
 use jiff::Timestamp;
 
-use self::routes::Routes;
 pub(crate) use self::{
     adapter::{Adapter, Sensor},
     bus::{FunctionRole, PciFunction},
     counters::{Counter, Counters, Source},
     cpu_links::{CpuLink, CpuLinks, NumaNode},
     cxgb4::Cxgb4QueuePair,
+    dcb::Dcb,
     devlink::HealthReporter,
     kernel_log::KernelLine,
+    neighbour::Neighbour,
+    netdev::Netdev,
     pci::{Hop, PcieErrorKind, PcieLink},
     port::Port,
     processes::Process,
     queue_pairs::{QpState, QpType, QueuePair, Resources},
+    roce::RoceSettings,
     role::{CableOwner, Role, SignOfUse},
+    shared_subnets::{Arp, SharedSubnet},
     verbs::{Notation, VerbsAttribute},
     verbs_device::VerbsDevice,
 };
+use self::{neighbour::Neighbours, routes::Routes};
 use super::Snapshot;
 use crate::{
-    capture::{Dir, keys},
+    capture::{AdapterSample, Dir, keys},
     types::{Guid, Reading, Reason, words},
 };
 
@@ -131,10 +140,11 @@ impl Host {
                 Some(why) => Either::Right((adapter.name.clone(), why)),
                 None => Either::Left(adapter),
             });
-        let adapters: Vec<Adapter> = samples
+        let mut adapters: Vec<Adapter> = samples
             .iter()
             .map(|adapter| Adapter::decode(adapter, &samples, &files))
             .collect();
+        add_ethernet_readings(&mut adapters, &samples, &files);
         let is_virtual_machine = is_virtual_machine(&files);
         let mut host = Self {
             name: capture.host.clone(),
@@ -292,6 +302,22 @@ impl Host {
         }
         gaps
     }
+}
+
+/// Gives each Ethernet netdev what is read for the whole host.
+fn add_ethernet_readings(adapters: &mut [Adapter], samples: &[&AdapterSample], host: &Dir) {
+    let neighbours = Neighbours::of(host);
+    for (adapter, sample) in adapters.iter_mut().zip(samples) {
+        let nets = sample.files.root().dir("net");
+        for port in adapter.ports.iter_mut().filter(|port| port.is_ethernet()) {
+            let members = port.bond.iter_mut().flat_map(|bond| &mut bond.members);
+            for netdev in port.netdev.iter_mut().chain(members) {
+                netdev.arp = Arp::decode(&nets.dir(&netdev.name), host);
+                netdev.neighbour = neighbours.on(&netdev.name);
+            }
+        }
+    }
+    shared_subnets::find(adapters, host);
 }
 
 fn is_virtual_machine(files: &Dir) -> bool {

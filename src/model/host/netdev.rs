@@ -2,7 +2,11 @@
 
 use itertools::Itertools;
 
-use crate::capture::{AdapterSample, Dir, keys};
+use super::{Arp, Dcb, Neighbour, SharedSubnet};
+use crate::{
+    capture::{AdapterSample, Dir, keys},
+    types::Reading,
+};
 
 const IFF_UP: u64 = 1;
 
@@ -22,6 +26,16 @@ pub(crate) struct Netdev {
     pub aggregator: Option<u32>,
     pub speed_gbps: Option<f64>,
     pub mtu: Option<u32>,
+    pub index: Option<u32>,
+    /// That of its parent, or of the other end of a virtual cable.
+    pub linked_index: Option<u32>,
+    /// It is in a bond, a bridge or a VRF.
+    pub is_enslaved: bool,
+    /// `None` if it was not asked for.
+    pub dcb: Option<Reading<Dcb>>,
+    pub arp: Option<Arp>,
+    pub shared_subnet: Option<SharedSubnet>,
+    pub neighbour: Option<Neighbour>,
 }
 
 #[derive(Debug)]
@@ -87,6 +101,13 @@ impl Netdev {
                 .filter(|mbps| *mbps > 0)
                 .map(|mbps| f64::from(mbps) / 1000.0),
             mtu: dir.parse("mtu").ok(),
+            index: dir.parse("ifindex").ok(),
+            linked_index: dir.parse("iflink").ok(),
+            is_enslaved: dir.raw(keys::ENSLAVED_TO).is_some(),
+            dcb: Dcb::decode(&dir),
+            arp: None,
+            shared_subnet: None,
+            neighbour: None,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::{net::Ipv6Addr, time::Duration};
 use itertools::Itertools;
 
 use super::{
-    CableOwner, Counters, Role, VerbsAttribute,
+    CableOwner, Counters, Dcb, Neighbour, RoceSettings, Role, VerbsAttribute,
     adapter::leading_number,
     netdev::{self, Bond, Netdev},
     switchdev::Uplinks,
@@ -49,6 +49,7 @@ pub(crate) struct Port {
     pub pkeys: Vec<(u32, u16)>,
     pub netdev: Option<Netdev>,
     pub bond: Option<Bond>,
+    pub roce: RoceSettings,
     pub counters: Counters,
     /// Where they were asked about. A bond has one for each member.
     pub cables: Vec<Phy>,
@@ -173,6 +174,7 @@ impl Port {
                 netdev.as_ref().filter(|_| is_ethernet),
                 bond.as_ref(),
             ),
+            roce: RoceSettings::decode(&device, number, netdev.as_ref()),
             netdev,
             bond,
             role,
@@ -222,13 +224,29 @@ impl Port {
 
     /// The Ethernet netdevs that its cables are read through, unless another function stands for it.
     pub fn cabled_netdevs(&self) -> impl Iterator<Item = &Netdev> {
-        let netdevs = match &self.bond {
-            Some(bond) => &bond.members[..],
-            None => self.netdev.as_slice(),
-        };
-        netdevs
+        self.physical_netdevs()
             .iter()
             .filter(|_| self.is_ethernet() && self.cable_owner.is_none())
+    }
+
+    /// Its own netdev, or the members of its bond.
+    pub fn physical_netdevs(&self) -> &[Netdev] {
+        match &self.bond {
+            Some(bond) => &bond.members,
+            None => self.netdev.as_slice(),
+        }
+    }
+
+    /// That of the first physical netdev that has any.
+    pub fn dcb(&self) -> Option<&Dcb> {
+        let mut netdevs = self.physical_netdevs().iter();
+        netdevs.find_map(|netdev| netdev.dcb.as_ref()?.as_ref().ok())
+    }
+
+    /// A bond has one for each member.
+    pub fn neighbours(&self) -> impl Iterator<Item = &Neighbour> {
+        let netdevs = self.physical_netdevs().iter();
+        netdevs.filter_map(|netdev| netdev.neighbour.as_ref())
     }
 
     /// Its routable GID, unless that is a container's, which comes and goes.

@@ -1,5 +1,6 @@
 //! Adapters and their ports.
 
+mod ethernet;
 mod text;
 
 use std::{collections::BTreeMap, net::IpAddr};
@@ -7,6 +8,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use self::ethernet::{NeighbourStatus, RoceStatus};
 use crate::{
     model::{Adapter, Cluster, Host, PcieLink, Port, Role, VerbsAttribute},
     types::{Guid, Lid, LinkLayer, PhysicalState, PortState, Reason, Speed, Width},
@@ -91,6 +93,12 @@ struct PortStatus<'a> {
     limits: Option<BTreeMap<&'static str, u64>>,
     gids: Vec<GidStatus<'a>>,
     pkeys: Vec<PkeyStatus>,
+    /// Empty where LLDP has told nothing.
+    neighbours: Vec<NeighbourStatus<'a>>,
+    /// Null on InfiniBand.
+    roce: Option<RoceStatus<'a>>,
+    #[serde(skip)]
+    ethernet_fields: Vec<(&'static str, String)>,
     #[serde(skip)]
     attributes: &'a [VerbsAttribute],
 }
@@ -225,6 +233,13 @@ impl<'a> PortStatus<'a> {
                     full_member: pkey & 0x8000 != 0,
                 })
                 .collect(),
+            neighbours: port
+                .physical_netdevs()
+                .iter()
+                .filter_map(NeighbourStatus::of)
+                .collect(),
+            roce: RoceStatus::of(port),
+            ethernet_fields: ethernet::fields(port),
             attributes: &port.attributes,
         }
     }

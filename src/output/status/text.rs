@@ -55,6 +55,7 @@ impl Status<'_> {
             ">Gb/s",
             "LID/ADDRESS",
             "NETDEV",
+            "SWITCH",
             "ROLE",
             ">NUMA",
             "PCIE",
@@ -80,7 +81,7 @@ impl Status<'_> {
         adapter: &AdapterStatus,
         port: Option<&PortStatus>,
         functions: &[&AdapterStatus],
-    ) -> [String; 14] {
+    ) -> [String; 15] {
         let active = functions
             .iter()
             .filter(|function| {
@@ -112,6 +113,13 @@ impl Status<'_> {
                     .or(port.address.map(|address| address.to_string()))
             }),
             of_port(&|port| port.netdev.map(str::to_owned)),
+            of_port(&|port| {
+                let mut far_ends = port
+                    .neighbours
+                    .iter()
+                    .map(|it| format!("{}/{}", it.switch, it.port));
+                (!port.neighbours.is_empty()).then(|| far_ends.join(" "))
+            }),
             of_port(&|port| (port.role != Role::Cabled).then(|| port.role.to_string())),
             cell(adapter.numa_node),
             cell(adapter.pcie.as_ref()),
@@ -292,6 +300,9 @@ fn write_port(out: &mut dyn Write, adapter: &AdapterStatus, port: &PortStatus) -
         "bond_members",
         port.bond_members.as_ref().map(|members| members.join(" ")),
     )?;
+    for (name, value) in &port.ethernet_fields {
+        field(out, 4, name, Some(value))?;
+    }
     field(out, 4, "active_mtu", port.active_mtu)?;
     field(out, 4, "max_mtu", port.max_mtu)?;
     field(out, 4, "capabilities", port.capabilities.map(names))?;

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use super::{
     Pass, Sources, counters,
     lane::{Lane, Place, inode},
-    namespace, netdev, netlink, pci, resources, switchdev, sysfs, verbs,
+    namespace, netdev, netlink, pci, resources, roce, switchdev, sysfs, verbs,
 };
 use crate::{
     capture::{Raw, keys},
@@ -147,6 +147,9 @@ fn read_device(lane: &Lane, pass: &Arc<Pass>, name: &str, dir: &Place, ports: &[
                 Raw::failed(Reason::Denied, namespace::UNSAFE_TO_READ),
             );
         }
+    }
+    if pass.sources.contains(Sources::ROCE_SETTINGS) {
+        roce::read_adapter(lane, pass, name, dir, ports);
     }
     if pass.sources.contains(Sources::DETAILS) {
         lane.file(dir.join("hw_rev"));

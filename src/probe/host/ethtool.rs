@@ -4,10 +4,12 @@
 use std::{
     io,
     os::fd::{AsRawFd, OwnedFd},
+    path::Path,
 };
 
 use rustix::net::{AddressFamily, SocketFlags, SocketType, netdevice, socket_with};
 
+use super::sysfs;
 use crate::catalog::ethernet_counters;
 
 const GET_STRINGS: u32 = 0x1b;
@@ -30,18 +32,19 @@ fn socket() -> io::Result<OwnedFd> {
     )?)
 }
 
-/// The number that a netdev has in this process's network namespace.
-pub(super) fn index_of(netdev: &str) -> Option<u32> {
-    netdevice::name_to_index(socket().ok()?, netdev).ok()
+/// The number of the netdev whose folder in sysfs is given. In a container its name may be another netdev's.
+pub(super) fn own_index(netdev: &str, folder: &Path) -> io::Result<u32> {
+    let in_sysfs = sysfs::text_of(&folder.join("ifindex")).and_then(|text| text.parse().ok());
+    let index = netdevice::name_to_index(socket()?, netdev).ok();
+    index
+        .filter(|index| Some(*index) == in_sysfs)
+        .ok_or(io::Error::from_raw_os_error(libc::EOPNOTSUPP))
 }
 
-/// The statistics that bear on RoCE. `index` is the netdev's number according to sysfs.
-pub(super) fn statistics(netdev: &str, index: Option<u32>) -> io::Result<Vec<(String, u64)>> {
+/// The statistics that bear on RoCE. `folder` is the netdev's in sysfs.
+pub(super) fn statistics(netdev: &str, folder: &Path) -> io::Result<Vec<(String, u64)>> {
+    own_index(netdev, folder)?;
     let socket = socket()?;
-    // In a container the same name may be another netdev.
-    if netdevice::name_to_index(&socket, netdev).ok() != index {
-        return Err(io::Error::from_raw_os_error(libc::EOPNOTSUPP));
-    }
     let sizes = ask(
         &socket,
         netdev,

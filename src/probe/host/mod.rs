@@ -7,6 +7,7 @@ mod devlink;
 mod ethtool;
 mod kernel_log;
 mod lane;
+mod lldp;
 mod modules;
 mod namespace;
 mod netdev;
@@ -16,6 +17,7 @@ mod pci;
 mod perf;
 mod processes;
 mod resources;
+mod roce;
 mod switchdev;
 mod sysfs;
 mod system;
@@ -56,6 +58,10 @@ bitflags::bitflags! {
         const CPU_LINKS = 1 << 7;
         /// Their counts, which start at 0 in each process.
         const CPU_COUNTS = 1 << 8;
+        /// PFC, ECN, default classes and ARP. Some of them are asked of the firmware.
+        const ROCE_SETTINGS = 1 << 9;
+        /// The switch of each Ethernet port, by LLDP.
+        const NEIGHBOURS = 1 << 10;
     }
 }
 
@@ -71,6 +77,8 @@ pub(crate) struct HostOptions {
     pub exclude: Vec<WildMatch>,
     /// Count these, in perf's spelling, and not the socket links.
     pub events: Vec<String>,
+    /// How long to listen for LLDP frames before the first sample ends.
+    pub lldp_wait: Option<Duration>,
 }
 
 impl Default for HostOptions {
@@ -82,6 +90,7 @@ impl Default for HostOptions {
             only: None,
             exclude: Vec::new(),
             events: Vec::new(),
+            lldp_wait: None,
         }
     }
 }
@@ -128,6 +137,7 @@ pub(super) struct HostProbe {
     memories: HashMap<String, Arc<Mutex<Memory>>>,
     perf: Option<perf::Perf>,
     kernel_log: kernel_log::KernelLog,
+    lldp_frames: Option<Files>,
 }
 
 impl HostProbe {
@@ -141,6 +151,7 @@ impl HostProbe {
             memories: HashMap::new(),
             perf: None,
             kernel_log: kernel_log::KernelLog::default(),
+            lldp_frames: None,
         }
     }
 
@@ -209,7 +220,34 @@ impl HostProbe {
                 .flat_map(|Files(read)| read),
         );
         files.0.extend(counts.0);
+        files.0.extend(self.read_ethernet(&pass, &adapters).0);
         HostSample { files, adapters }
+    }
+
+    /// What only a host with an Ethernet adapter is asked.
+    fn read_ethernet(&mut self, pass: &Pass, adapters: &[AdapterSample]) -> Files {
+        let netdevs = lldp::netdevs(adapters);
+        if netdevs.is_empty() {
+            return Files::default();
+        }
+        let lane = self.lane("/ethernet");
+        if pass.sources.contains(Sources::ROCE_SETTINGS) {
+            roce::read_host(&lane, pass);
+        }
+        if pass.sources.contains(Sources::NEIGHBOURS) {
+            lldp::ask_daemon(&lane, pass);
+        }
+        let mut read = Lane::run_all(&[lane], self.options.patience);
+        let mut files = read.pop().unwrap_or_default();
+        if let Some(wait) = self.options.lldp_wait
+            && pass.is_this_kernel
+        {
+            let frames = self
+                .lldp_frames
+                .get_or_insert_with(|| lldp::listen(&pass.root, &netdevs, wait));
+            files.0.extend(frames.0.clone());
+        }
+        files
     }
 
     /// Each netdev has a deadline of its own.

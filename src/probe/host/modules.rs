@@ -6,7 +6,6 @@ use super::{
     ethtool,
     lane::{Lane, Place},
     netlink_socket::{Family, attribute},
-    sysfs,
 };
 use crate::capture::{
     Raw, keys,
@@ -101,13 +100,10 @@ pub(super) fn read(lane: &Lane, place: &Place) {
 
 impl<'a> Netdev<'a> {
     fn open(lane: &'a Lane, place: &Place) -> io::Result<Self> {
-        let in_sysfs = sysfs::text_of(&place.path.join("ifindex")).and_then(|it| it.parse().ok());
-        // In a container the same name may be another netdev.
-        let index = ethtool::index_of(&place.key).filter(|index| Some(*index) == in_sysfs);
         Ok(Self {
             lane,
             family: Family::named(lane, "ethtool")?,
-            index: index.ok_or(io::Error::from_raw_os_error(libc::EOPNOTSUPP))?,
+            index: ethtool::own_index(&place.key, &place.path)?,
         })
     }
 

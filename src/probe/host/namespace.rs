@@ -36,12 +36,7 @@ fn is_plain_files(path: &Path) -> bool {
 /// first one, and have a netdev that this mount shows.
 fn shows_first_namespace(adapter: &Path) -> bool {
     let netdevs = adapter.join("device/net");
-    let is_ours = |name: &String| {
-        let index = sysfs::text_of(&netdevs.join(name).join("ifindex"));
-        index
-            .and_then(|index| index.parse().ok())
-            .is_some_and(|index| ethtool::index_of(name) == Some(index))
-    };
+    let is_ours = |name: &String| ethtool::own_index(name, &netdevs.join(name)).is_ok();
     // No other namespace has this setting.
     Path::new("/proc/sys/net/core/netdev_max_backlog").exists()
         && sysfs::names_in(&netdevs)

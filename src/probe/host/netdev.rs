@@ -9,7 +9,7 @@ use std::{
 use super::{
     Pass, Sources, ethtool,
     lane::{Lane, Place, lock},
-    sysfs,
+    roce, sysfs,
 };
 use crate::capture::{Raw, keys};
 
@@ -84,6 +84,9 @@ impl Netdevs {
             );
             self.read_bond_of(lane, name, &dir);
         }
+        if self.pass.sources.contains(Sources::ROCE_SETTINGS) && !is_ipoib(&dir.path) {
+            roce::read_netdev(lane, &self.pass, name, &dir);
+        }
         if self.pass.sources.contains(Sources::COUNTERS) {
             self.read_statistics(lane, name, &dir);
         }
@@ -140,19 +143,19 @@ impl Netdevs {
             pass.ask_kernel(
                 lane,
                 Place::new(netdev.join("ethtool").key, &netdev.path),
-                move |lane, place| {
-                    let index = sysfs::text_of(&place.path.join("ifindex"))
-                        .and_then(|text| text.parse().ok());
-                    match ethtool::statistics(&name, index) {
-                        Ok(statistics) => {
-                            for (name, value) in statistics {
-                                lane.put(place.join(&name).key, Raw::Text(value.to_string()));
-                            }
+                move |lane, place| match ethtool::statistics(&name, &place.path) {
+                    Ok(statistics) => {
+                        for (name, value) in statistics {
+                            lane.put(place.join(&name).key, Raw::Text(value.to_string()));
                         }
-                        Err(error) => lane.put(&place.key, error.into()),
                     }
+                    Err(error) => lane.put(&place.key, error.into()),
                 },
             );
         });
     }
+}
+
+fn is_ipoib(netdev: &Path) -> bool {
+    sysfs::text_of(&netdev.join("type")).is_some_and(|kind| kind == ARPHRD_INFINIBAND)
 }

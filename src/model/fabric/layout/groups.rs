@@ -80,9 +80,10 @@ pub(super) fn hosts(fabric: &Fabric, all: &[Chassis]) -> Vec<CabledHost> {
             let Some(name) = node.host_name() else {
                 continue;
             };
+            let adapter = node.role.as_deref().unwrap_or(node.adapter_name());
             let role = match far.number {
-                1 => node.adapter_name().to_owned(),
-                port => format!("{} port {port}", node.adapter_name()),
+                1 => adapter.to_owned(),
+                port => format!("{adapter} port {port}"),
             };
             by_name.entry(name).or_default().push(HostLink {
                 role,
