@@ -3,6 +3,7 @@
 mod fabric;
 mod host;
 mod machine;
+mod verbs;
 
 use std::{path::Path, time::Instant};
 
