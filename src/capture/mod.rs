@@ -9,6 +9,7 @@ pub(crate) mod module_memory;
 pub(crate) mod nldev;
 pub(crate) mod pmu;
 pub(crate) mod rtnetlink;
+pub(crate) mod traffic;
 
 use std::{
     path::Path,
@@ -45,6 +46,9 @@ pub struct Capture {
     pub(crate) boot_id: Option<String>,
     /// Oldest first.
     pub(crate) samples: Vec<Sample>,
+    /// The run of `test` that this host led between its samples.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) test: Option<Arc<traffic::TrafficTest>>,
 }
 
 impl Sample {
@@ -69,6 +73,11 @@ impl Capture {
     fn checked(self, path: &Path) -> Result<Self, FileError> {
         if self.samples.is_empty() {
             Err(FORMAT.damaged(path, "it holds no sample"))
+        } else if self.test.as_ref().is_some_and(|test| !test.is_sound()) {
+            Err(FORMAT.damaged(
+                path,
+                "its test names a port or a switch that it does not list",
+            ))
         } else {
             Ok(self)
         }
@@ -91,6 +100,7 @@ impl Capture {
                 .flat_map(Sample::fabrics)
                 .map(FabricSample::landmarks)
                 .collect(),
+            has_test: self.test.is_some(),
             start: self.samples.first().map(|sample| sample.at),
         }
     }
@@ -121,6 +131,8 @@ pub(crate) struct Summary {
     /// Of each fabric. The first release did not write them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub landmarks: Vec<Landmarks>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_test: bool,
     /// When the first sample was taken.
     #[serde(skip)]
     pub start: Option<Moment>,

@@ -45,6 +45,8 @@ pub(crate) struct Driver {
     pub assumed_rate_gbps: Option<f64>,
     /// A module sensor's `crit` is the module's warning level, and not its alarm.
     pub module_limit_is_warning: bool,
+    /// The UDP source port of a RoCE connection follows from its flow label, by the kernel's rule.
+    pub udp_port_follows_label: bool,
     /// Someone makes each such device by hand, on a netdev.
     pub software: bool,
     /// The files in `counters/` repeat the driver's own counters, and wrap.

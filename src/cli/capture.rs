@@ -117,7 +117,7 @@ fn is_folder(output: &Path) -> bool {
 }
 
 /// A long capture should not end in finding that it cannot be kept.
-fn check_destination(output: &Path) -> Result<()> {
+pub(super) fn check_destination(output: &Path) -> Result<()> {
     let output_path = std::path::absolute(output)?;
     let folder = if is_folder(output) {
         output_path.ancestors().find(|folder| folder.exists())

@@ -1,21 +1,25 @@
 //! `diff`.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, slice};
 
 use anyhow::{Result, ensure};
 
 use super::{Console, Exit, LISTED, console, flags::Shared};
 use crate::{
-    diagnose::differences,
-    engine::{Baseline, Plan},
-    model::Fabric,
+    capture::traffic::TrafficTest,
+    diagnose::{
+        Difference, differences,
+        traffic::{differences_between, judge},
+    },
+    engine::{Baseline, Plan, traffic::saved_test},
+    model::{Cluster, Fabric},
     output::diff::DifferenceList,
     probe::Sources,
 };
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The earlier or good state: a capture, a folder of captures, or an ibnetdiscover file
+    /// The earlier or good state: a capture, a folder of captures, an ibnetdiscover file, or a saved test
     #[arg(value_name = "A")]
     earlier: PathBuf,
     /// The state to hold against it
@@ -24,6 +28,11 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result<Exit> {
+    if let Some(later) = saved_test(slice::from_ref(&args.later))?
+        && let Some(earlier) = saved_test(slice::from_ref(&args.earlier))?
+    {
+        return compare_tests([&earlier, &later], shared, console);
+    }
     let shared = Shared {
         from: vec![args.later.clone()],
         since: Some(args.earlier.clone()),
@@ -53,12 +62,28 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
         .iter()
         .filter_map(|fabric| fabric.earlier.as_deref());
     gaps.extend(earlier_fabrics.flat_map(Fabric::gaps));
+    answer(differences(&cluster), &gaps, console)
+}
+
+fn compare_tests(tests: [&TrafficTest; 2], shared: &Shared, console: &mut Console) -> Result<Exit> {
+    let settings = shared.load_settings()?;
+    let [earlier, later] = tests.map(|test| judge(test, &Cluster::of_test(test), &settings));
+    let incomplete = [&earlier.diagnosis, &later.diagnosis]
+        .into_iter()
+        .filter(|it| !it.complete);
+    let gaps: Vec<String> = incomplete
+        .map(|it| it.not_checked[0].reason.clone())
+        .collect();
+    answer(differences_between(&earlier, &later), &gaps, console)
+}
+
+fn answer(changes: Vec<Difference>, gaps: &[String], console: &mut Console) -> Result<Exit> {
     let list = DifferenceList {
-        changes: differences(&cluster),
+        changes,
         complete: gaps.is_empty(),
     };
     console.answer(&list, |out| list.write(out))?;
-    let exit = console::finish(&gaps);
+    let exit = console::finish(gaps);
     Ok(if list.changes.is_empty() {
         exit
     } else {

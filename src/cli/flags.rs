@@ -37,7 +37,7 @@ pub(super) struct Shared {
     /// Measure growth from this earlier capture or folder, or over a span such as 12h
     #[arg(long, global = true, value_name = "PATH")]
     pub since: Option<PathBuf>,
-    /// Only these hosts, as a Slurm hostlist. Any that has no capture is named
+    /// Only these hosts, as a Slurm hostlist. Any that has no capture, or does not join a test, is named
     #[arg(long, global = true, value_name = "LIST")]
     pub hosts: Option<String>,
     /// Thresholds, ports to ignore and what to expect [default, on this host: /etc/rdmascope/settings.toml]

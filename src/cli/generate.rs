@@ -26,6 +26,7 @@ use crate::{
         json::Document,
         qps::QueuePairList,
         status::Status,
+        traffic::TestReport,
     },
 };
 
@@ -97,6 +98,7 @@ pub(super) fn run(Args { folder }: &Args) -> Result<Exit> {
         ),
         schema::<Diagnosis>("doctor"),
         schema::<Inquiry>("why"),
+        schema::<TestReport>("test"),
         schema::<Status>("status"),
         schema::<CounterList>("counters"),
         schema::<CableList>("cables"),

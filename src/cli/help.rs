@@ -38,6 +38,7 @@ const SWEEP: &[&str] = &[
 fn used_by(path: &str) -> &'static [&'static [&'static str]] {
     match path {
         "status" => &[OUTPUT, HOST, LLDP],
+        "test" => &[OUTPUT, REPLAY, FILTERS, LLDP, NAMES],
         "qps" | "settings" => &[OUTPUT, HOST],
         "doctor" => &[OUTPUT, HOST, LLDP, GROWTH, SWEEP],
         "counters" | "cpu-links" => &[OUTPUT, HOST, GROWTH],

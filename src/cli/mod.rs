@@ -18,6 +18,7 @@ mod report;
 mod serve;
 mod settings;
 mod status;
+mod test;
 mod top;
 mod why;
 
@@ -60,6 +61,11 @@ enum Command {
     /// It needs only the job's log, and confirms a cause with this host or with captures. Exits with 1
     /// for a suspect, 0 if the failure is not RDMA's or its paths were sound, and otherwise 3.
     Why(why::Args),
+    /// Does real traffic get through, and how fast?
+    ///
+    /// Start one on each host: with `srun rdmascope test`, or with any launcher and the same --hosts. Alone, it
+    /// tests between this host's adapters. --from replays a saved run. Exits as doctor does.
+    Test(test::Args),
     /// What happened here, and when?
     ///
     /// It reads a folder of captures: that of --from, or else the timer's.
@@ -134,6 +140,7 @@ fn dispatch(Cli { command, shared }: Cli) -> Result<Exit> {
         Command::Serve(args) => serve::run(&args, &shared),
         Command::Capture(args) => capture::run(&args, &shared, console),
         Command::Why(args) => why::run(&args, &shared, console),
+        Command::Test(args) => test::run(&args, &shared, console),
         Command::History(args) => history::run(&args, &shared, console),
         Command::Diff(args) => diff::run(&args, &shared, console),
         Command::Report(args) => report::run(&args, &shared, console),

@@ -1,6 +1,6 @@
 //! `report`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
@@ -11,7 +11,9 @@ use super::{
 };
 use crate::{
     capture::write_atomically,
-    engine::{Inquest, examine, investigate},
+    diagnose::{Diagnosis, traffic::judge},
+    engine::{Inquest, examine, investigate, traffic::saved_test},
+    model::Cluster,
     output::{report, text::clean},
 };
 
@@ -32,6 +34,14 @@ pub(super) struct Args {
 pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result<Exit> {
     shared.protect_inputs(&args.output, &args.failure.files())?;
     let question = args.failure.question()?;
+    if question.is_none()
+        && let Some(test) = saved_test(&shared.from)?
+    {
+        let hosts = Cluster::of_test(&test);
+        let answer = judge(&test, &hosts, &shared.load_settings()?);
+        let page = report::page(&hosts, &answer.diagnosis, None, Some(&answer));
+        return write(&args.output, &page.0, &answer.diagnosis, console);
+    }
     let mut observer =
         args.failure
             .observer(shared, question.as_ref(), args.fabric, args.cables)?;
@@ -54,18 +64,17 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
         "nothing was written: {}",
         diagnosis.summary
     );
-    write_atomically(&args.output, |file| {
-        file.write_all(
-            report::page(&cluster, &diagnosis, inquiry.as_ref())
-                .0
-                .as_bytes(),
-        )
-    })?;
-    console.answer(&diagnosis, |out| {
+    let page = report::page(&cluster, &diagnosis, inquiry.as_ref(), None);
+    write(&args.output, &page.0, &diagnosis, console)
+}
+
+fn write(output: &Path, page: &str, diagnosis: &Diagnosis, console: &mut Console) -> Result<Exit> {
+    write_atomically(output, |file| file.write_all(page.as_bytes()))?;
+    console.answer(diagnosis, |out| {
         writeln!(
             out,
             "Wrote {}: {}",
-            clean(&args.output.to_string_lossy()),
+            clean(&output.to_string_lossy()),
             clean(&diagnosis.summary)
         )
     })?;

@@ -171,6 +171,7 @@ fn save(recent: &BTreeMap<bool, Vec<Arc<Capture>>>) -> Result<String> {
         names.push(
             capture::save(
                 &Capture {
+                    test: None,
                     samples,
                     host: last.host.clone(),
                     boot_id: last.boot_id.clone(),

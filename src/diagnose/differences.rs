@@ -34,6 +34,10 @@ pub(crate) enum Kind {
     SwitchWorsened,
     FirmwareChanged,
     CountersGrown,
+    FindingAdded,
+    FindingGone,
+    PairWorsened,
+    PairImproved,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]

@@ -23,6 +23,7 @@ mod report;
 mod roce;
 #[cfg(test)]
 mod tests;
+pub(crate) mod traffic;
 mod why;
 
 pub(crate) use cabling::{CablingCheck, Leaf, Shape, Spot, check_cabling};

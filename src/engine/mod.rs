@@ -15,6 +15,7 @@ mod reset;
 mod selection;
 mod state;
 mod timeline;
+pub(crate) mod traffic;
 mod vendor;
 mod walk;
 

@@ -127,6 +127,7 @@ pub(crate) fn diagnose_with_state(
         if let Some(capture) = entry.load()?.capture() {
             let samples = capture.samples.last().cloned().into_iter().collect();
             let kept = Capture {
+                test: None,
                 host: capture.host.clone(),
                 boot_id: capture.boot_id.clone(),
                 samples,

@@ -132,7 +132,11 @@ fn exercise(cluster: &Cluster) {
     }
     output::metrics::readings(cluster, &mut |piece| text.extend(piece.bytes()));
     output::doctor::write_drain_reason(&mut text, &diagnosis).unwrap();
-    text.extend(output::report::page(cluster, &diagnosis, None).0.bytes());
+    text.extend(
+        output::report::page(cluster, &diagnosis, None, None)
+            .0
+            .bytes(),
+    );
     write_hosts(cluster, &mut text)
         .and_then(|()| write_fabric(cluster, &mut text))
         .unwrap();

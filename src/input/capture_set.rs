@@ -72,6 +72,7 @@ impl Entry {
             time: Timestamp::UNIX_EPOCH,
             parts: vec![Part::Fabric],
             landmarks: Vec::new(),
+            has_test: false,
             start: None,
         };
         let path = listings[0].path.clone();

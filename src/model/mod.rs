@@ -5,6 +5,7 @@ mod cluster;
 mod fabric;
 mod host;
 mod rails;
+mod traffic;
 
 use std::{borrow::Cow, time::Duration};
 
@@ -13,6 +14,7 @@ pub(crate) use cluster::{Cluster, Snapshot};
 pub(crate) use fabric::*;
 pub(crate) use host::*;
 pub(crate) use rails::{RailId, RailPort};
+pub(crate) use traffic::*;
 
 use crate::{
     catalog::{Concept, Rule},

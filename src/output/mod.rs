@@ -16,4 +16,5 @@ pub(crate) mod report;
 pub(crate) mod status;
 pub(crate) mod text;
 pub(crate) mod top;
+pub(crate) mod traffic;
 pub(crate) mod why;

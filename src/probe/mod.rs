@@ -3,6 +3,7 @@
 mod fabric;
 mod host;
 mod machine;
+pub(crate) mod traffic;
 mod verbs;
 
 use std::{path::Path, time::Instant};
@@ -69,6 +70,7 @@ impl Probe {
             host: self.machine.name.clone(),
             boot_id: self.machine.boot_id.clone(),
             samples: vec![sample],
+            test: None,
         }
     }
 }

@@ -83,6 +83,20 @@ pub fn bit_rate(bytes_per_second: f64) -> String {
     scaled(bytes_per_second * 8.0, "b/s")
 }
 
+/// The same of a number of Gb/s.
+pub fn gigabits(gbps: f64) -> String {
+    scaled(gbps * 1e9, "b/s")
+}
+
+/// `1.8 µs`, `20 ms`
+pub fn microseconds(time: f64) -> String {
+    match time {
+        ..99.95 => format!("{time:.1} µs"),
+        ..999.5 => format!("{time:.0} µs"),
+        _ => format!("{:.1} ms", time / 1000.0),
+    }
+}
+
 /// `12.5 GB/s`
 pub fn rate(per_second: f64, unit: &str) -> String {
     scaled(per_second, unit) + "/s"

@@ -9,9 +9,13 @@ use itertools::Itertools;
 
 use super::{inquiry::LikelyCause, slowness};
 use crate::{
-    catalog::{self, CauseText, FailureClass, Sign},
+    capture::traffic::FailedCall,
+    catalog::{
+        self, CauseText, FailureClass, Sign,
+        verbs::{Errno, class_of_call},
+    },
     input::{Failure, Mention, Run},
-    types::hostlist::short,
+    types::{PortName, hostlist::short},
 };
 
 const MOST_CAUSES: usize = 4;
@@ -236,14 +240,15 @@ impl Clues {
 
     /// The message's own cause, and then those of its class that fit the signs.
     pub fn causes(&self, first: &Failure) -> Vec<LikelyCause> {
+        self.causes_of(first.class(), first.own_cause())
+    }
+
+    fn causes_of(&self, class: Option<FailureClass>, own: Option<&CauseText>) -> Vec<LikelyCause> {
         let has = |sign| self.signs.contains(sign);
-        let of_class = first.class().into_iter().flat_map(FailureClass::causes);
+        let of_class = class.into_iter().flat_map(FailureClass::causes);
         let fitting =
             of_class.filter(|cause| cause.needs.iter().all(has) && !cause.unless.iter().any(has));
-        let texts = first
-            .own_cause()
-            .into_iter()
-            .chain(fitting.map(|cause| &cause.text));
+        let texts = own.into_iter().chain(fitting.map(|cause| &cause.text));
         let filled = |text: &CauseText| LikelyCause {
             summary: fill(&text.summary, &self.names),
             check: fill(&text.check, &self.names),
@@ -280,4 +285,33 @@ impl Clues {
 pub(super) fn gid_index(failure: &Failure, run: &Run) -> Option<u32> {
     let host = failure.local.host.as_deref().unwrap_or_default();
     failure.gid_index.or_else(|| run.hosts.get(host)?.gid_index)
+}
+
+/// The likely causes of a call that failed in `test`.
+pub(in crate::diagnose) fn causes_of_call(
+    call: &FailedCall,
+    host: &str,
+    port: &PortName,
+) -> Vec<LikelyCause> {
+    let link_layer = if port.is_ethernet {
+        Sign::Roce
+    } else {
+        Sign::Infiniband
+    };
+    let of_errno = Errno::numbered(call.errno.unsigned_abs().into()).and_then(|errno| errno.sign);
+    let clues = Clues {
+        signs: [link_layer, Sign::FirstTransfer]
+            .into_iter()
+            .chain(of_errno)
+            .collect(),
+        names: Names {
+            host: Some(host.to_owned()),
+            adapter: Some(port.adapter.clone()),
+            peer: "the peer".into(),
+            gid_index: None,
+            subnets: None,
+            common_peer: None,
+        },
+    };
+    clues.causes_of(class_of_call(&call.name), None)
 }

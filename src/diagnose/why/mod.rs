@@ -24,6 +24,7 @@ mod weak_signs;
 
 use std::net::IpAddr;
 
+pub(super) use self::causes::causes_of_call;
 use self::{endpoints::EndpointIndex, investigation::Investigation, suspects::Lead};
 pub(crate) use self::{
     inquiry::{Confidence, Inquiry},

@@ -199,6 +199,7 @@ impl HostListing {
             cables: Vec::new(),
         };
         Capture {
+            test: None,
             host: name,
             boot_id: None,
             samples: vec![sample],

@@ -42,7 +42,7 @@ pub(crate) use self::{
     neighbour::Neighbour,
     netdev::Netdev,
     pci::{Hop, PcieErrorKind, PcieLink},
-    port::Port,
+    port::{Gid, Port},
     processes::Process,
     queue_pairs::{QpState, QpType, QueuePair, Resources},
     roce::RoceSettings,

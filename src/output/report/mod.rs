@@ -1,6 +1,7 @@
 //! One self-contained page to attach to a ticket. maud escapes every name that goes into it.
 
 mod drawing;
+mod heat_map;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
@@ -13,7 +14,7 @@ use super::{
     text::{cell, clean, reading},
 };
 use crate::{
-    diagnose::{Confidence, Diagnosis, Finding, Inquiry},
+    diagnose::{Confidence, Diagnosis, Finding, Inquiry, traffic::TestAnswer},
     model::{Cluster, Fabric},
     types::words,
 };
@@ -23,7 +24,12 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 
 /// A larger table starts closed, which spares the browser laying it out.
 const MOST_ROWS_OPEN: usize = 200;
 
-pub fn page(cluster: &Cluster, diagnosis: &Diagnosis, inquiry: Option<&Inquiry>) -> Markup {
+pub fn page(
+    cluster: &Cluster,
+    diagnosis: &Diagnosis,
+    inquiry: Option<&Inquiry>,
+    test: Option<&TestAnswer>,
+) -> Markup {
     let taken = cluster
         .hosts
         .iter()
@@ -55,6 +61,7 @@ pub fn page(cluster: &Cluster, diagnosis: &Diagnosis, inquiry: Option<&Inquiry>)
                 @if diagnosis.findings.is_empty() { p { "None." } }
                 @for finding in &diagnosis.findings { (card(&finding.severity.to_string(), finding)) }
                 (table("Not checked", ["Rule", "Reason"], diagnosis.not_checked.iter().map(|check| [check.rule.clone(), check.reason.clone()]).collect()))
+                @if let Some(answer) = test { (heat_map::draw(answer)) }
                 @for (subnet, fabric) in cluster.fabrics.iter().enumerate() {
                     (picture(fabric, subnet, diagnosis, inquiry))
                 }

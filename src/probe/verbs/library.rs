@@ -1,11 +1,13 @@
 //! The functions of libibverbs. It is loaded on demand, so that rdmascope runs without it.
 
 use std::{
-    ffi::{c_char, c_int, c_void},
+    ffi::{c_char, c_int, c_uint, c_void},
     sync::LazyLock,
 };
 
 use libloading::Library;
+
+use super::layouts::{Channel, MemoryRegion, QpAttributes, QpHead, QpInit};
 
 pub(super) type Handle = *mut c_void;
 /// Holds `ibv_device_attr_ex` or `ibv_port_attr`, aligned as they need.
@@ -19,6 +21,19 @@ pub(super) struct Verbs {
     pub close_device: unsafe extern "C" fn(Handle) -> c_int,
     pub query_device: unsafe extern "C" fn(Handle, *mut Attributes) -> c_int,
     pub query_port: unsafe extern "C" fn(Handle, u8, *mut Attributes) -> c_int,
+    pub alloc_pd: unsafe extern "C" fn(Handle) -> Handle,
+    pub dealloc_pd: unsafe extern "C" fn(Handle) -> c_int,
+    pub reg_mr: unsafe extern "C" fn(Handle, *mut c_void, usize, c_int) -> *mut MemoryRegion,
+    pub dereg_mr: unsafe extern "C" fn(*mut MemoryRegion) -> c_int,
+    pub create_comp_channel: unsafe extern "C" fn(Handle) -> *mut Channel,
+    pub destroy_comp_channel: unsafe extern "C" fn(*mut Channel) -> c_int,
+    pub create_cq: unsafe extern "C" fn(Handle, c_int, *mut c_void, *mut Channel, c_int) -> Handle,
+    pub destroy_cq: unsafe extern "C" fn(Handle) -> c_int,
+    pub get_cq_event: unsafe extern "C" fn(*mut Channel, *mut Handle, *mut *mut c_void) -> c_int,
+    pub ack_cq_events: unsafe extern "C" fn(Handle, c_uint),
+    pub create_qp: unsafe extern "C" fn(Handle, *mut QpInit) -> *mut QpHead,
+    pub modify_qp: unsafe extern "C" fn(*mut QpHead, *mut QpAttributes, c_int) -> c_int,
+    pub destroy_qp: unsafe extern "C" fn(*mut QpHead) -> c_int,
     _library: Library,
 }
 
@@ -34,6 +49,19 @@ pub(super) static VERBS: LazyLock<Result<Verbs, libloading::Error>> = LazyLock::
             close_device: *library.get("ibv_close_device")?,
             query_device: *library.get("ibv_query_device")?,
             query_port: *library.get("ibv_query_port")?,
+            alloc_pd: *library.get("ibv_alloc_pd")?,
+            dealloc_pd: *library.get("ibv_dealloc_pd")?,
+            reg_mr: *library.get("ibv_reg_mr")?,
+            dereg_mr: *library.get("ibv_dereg_mr")?,
+            create_comp_channel: *library.get("ibv_create_comp_channel")?,
+            destroy_comp_channel: *library.get("ibv_destroy_comp_channel")?,
+            create_cq: *library.get("ibv_create_cq")?,
+            destroy_cq: *library.get("ibv_destroy_cq")?,
+            get_cq_event: *library.get("ibv_get_cq_event")?,
+            ack_cq_events: *library.get("ibv_ack_cq_events")?,
+            create_qp: *library.get("ibv_create_qp")?,
+            modify_qp: *library.get("ibv_modify_qp")?,
+            destroy_qp: *library.get("ibv_destroy_qp")?,
             _library: library,
         })
     }

@@ -1,0 +1,202 @@
+//! `test`.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Error, Result, bail, ensure};
+
+use super::{
+    Console, DONE, Exit, FAILED,
+    capture::{check_destination, save},
+    console,
+    flags::{Shared, positive_duration},
+};
+use crate::{
+    capture::{
+        Capture,
+        traffic::{Extent, TrafficTest},
+    },
+    diagnose::traffic::judge,
+    engine::{
+        Plan,
+        traffic::{
+            Role, Roster, Run, RunKey, Worker, add_routes_to_saved, is_spare_process, saved_test,
+        },
+    },
+    input::{NcclSettings, Settings, read_file},
+    model::{Cluster, Fabric},
+    output::traffic::{self, TestReport},
+    probe::{Sources, Wants},
+};
+
+const SECRET_VARIABLE: &str = "RDMASCOPE_SECRET";
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Try each port against every other on its rail, and not only against a few
+    #[arg(long)]
+    all_pairs: bool,
+    /// Send between rails too
+    #[arg(long)]
+    cross_rails: bool,
+    /// Leave out the transfers at full speed, and send only single packets
+    #[arg(long)]
+    no_bandwidth: bool,
+    /// On InfiniBand, take the paths from this capture of the fabric, or from other tools' dumps
+    #[arg(long, value_name = "PATH")]
+    routes: Vec<PathBuf>,
+    /// Save the run as a capture, on the host that prints the answer
+    #[arg(short, long, value_name = "FILE", conflicts_with = "from")]
+    output: Option<PathBuf>,
+    /// Go on without a host that has not joined, or not answered, for this long
+    #[arg(long, value_name = "T", default_value = "30s", value_parser = positive_duration)]
+    deadline: Duration,
+    /// Start no more traffic after this long
+    #[arg(long, value_name = "T", default_value = "5m", value_parser = positive_duration)]
+    time_limit: Duration,
+    /// Where the hosts meet
+    #[arg(long, value_name = "PORT", default_value_t = 18520, value_parser = clap::value_parser!(u16).range(1..))]
+    tcp_port: u16,
+    /// Admit only hosts that have the secret in this file [default: that in RDMASCOPE_SECRET, if it is set]
+    #[arg(long, value_name = "FILE")]
+    secret_file: Option<PathBuf>,
+}
+
+pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result<Exit> {
+    ensure!(
+        shared.root.is_none() && shared.since.is_none(),
+        "a test sends traffic from this host, so it takes neither --root nor --since; compare two runs with `rdmascope diff`"
+    );
+    if !shared.from.is_empty() {
+        return replay(args, shared, console);
+    }
+    if is_spare_process() {
+        return Ok(DONE);
+    }
+    let nccl = NcclSettings::of_this_process()?
+        .variables()
+        .map_err(Error::msg)?;
+    let secret = secret(args)?;
+    let observer = shared.observer(Plan {
+        host: Some(Sources::all() - Sources::DETAILS - Sources::CPU_LINKS - Sources::CPU_COUNTS),
+        spares_firmware: true,
+        ..Plan::default()
+    })?;
+    let settings = observer.settings.clone();
+    let worker = Worker::new(observer, &nccl)?;
+    let own_capture = worker.capture.clone();
+    let roster = Roster::new(shared.hosts.as_deref(), &own_capture.host)?;
+    let run = Run {
+        key: RunKey::new(secret.as_bytes(), roster.run_name()),
+        roster,
+        tcp_port: args.tcp_port,
+        patience: args.deadline,
+        time_limit: args.time_limit,
+        extent: Extent {
+            bandwidth: !args.no_bandwidth,
+            all_pairs: args.all_pairs,
+            cross_rails: args.cross_rails,
+        },
+        say: console::warn,
+    };
+    let mut leader = match run.join(worker, FAILED)? {
+        Role::Followed(exit) => return Ok(exit),
+        Role::Leads(leader) => leader,
+    };
+    // Only the leader needs these files, and a mistake in them should show before any traffic.
+    if let Some(output) = &args.output {
+        shared.protect_inputs(output, &args.files())?;
+        check_destination(output)?;
+    }
+    let fabrics = fabrics(args, shared)?;
+    let mut test = leader.list_ports()?;
+    if test
+        .endpoints
+        .iter()
+        .any(|endpoint| endpoint.obstacle.is_none())
+    {
+        for line in traffic::statement(&test, args.time_limit) {
+            console::warn(&line);
+        }
+    }
+    leader.send_traffic(&mut test, &fabrics);
+    let exit = answer(&test, &settings, console)?;
+    if let Some(output) = &args.output {
+        let capture = Capture {
+            test: Some(Arc::new(test)),
+            ..own_capture
+        };
+        console::warn(&format!(
+            "saved the run as {}",
+            save(&capture, output)?.display()
+        ));
+    }
+    leader.exit_code = exit;
+    Ok(exit)
+}
+
+impl Args {
+    fn files(&self) -> Vec<&Path> {
+        self.routes
+            .iter()
+            .chain(&self.secret_file)
+            .map(PathBuf::as_path)
+            .collect()
+    }
+}
+
+fn replay(args: &Args, shared: &Shared, console: &mut Console) -> Result<Exit> {
+    let Some(test) = saved_test(&shared.from)? else {
+        // A file that cannot be read has a message of its own.
+        shared.observer(Plan::default())?;
+        bail!(
+            "--from holds no saved test; save one with `test -o FILE`, and give a capture of the fabric with --routes"
+        );
+    };
+    let mut test = Arc::unwrap_or_clone(test);
+    add_routes_to_saved(&mut test, &fabrics(args, shared)?);
+    answer(&test, &shared.load_settings()?, console)
+}
+
+fn answer(test: &TrafficTest, settings: &Settings, console: &mut Console) -> Result<Exit> {
+    let answer = judge(test, &Cluster::of_test(test), settings);
+    console.answer(&TestReport::new(&answer), |out| {
+        traffic::write(out, &answer)
+    })?;
+    Ok(answer.diagnosis.verdict as Exit)
+}
+
+fn secret(args: &Args) -> Result<String> {
+    let Some(path) = &args.secret_file else {
+        let secret = env::var_os(SECRET_VARIABLE).unwrap_or_default();
+        return Ok(secret.to_string_lossy().trim().to_owned());
+    };
+    let secret = read_file(path, 1)?.trim().to_owned();
+    ensure!(!secret.is_empty(), "{}: holds no secret", path.display());
+    Ok(secret)
+}
+
+fn fabrics(args: &Args, shared: &Shared) -> Result<Vec<Fabric>> {
+    if args.routes.is_empty() {
+        return Ok(Vec::new());
+    }
+    let shared = Shared {
+        from: args.routes.clone(),
+        hosts: None,
+        ..shared.clone()
+    };
+    let plan = Plan {
+        fabric: Some(Wants::everything()),
+        ..Plan::default()
+    };
+    let mut observer = shared.observer(plan).context("--routes")?;
+    let mut fabrics = observer.next().context("--routes")?.fabrics;
+    for fabric in &mut fabrics {
+        fabric.routes_adaptively |= observer.settings.adaptive_routing;
+    }
+    Ok(fabrics)
+}

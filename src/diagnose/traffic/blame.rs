@@ -1,0 +1,301 @@
+//! The fewest parts that explain the flows that went wrong.
+
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashSet};
+
+use itertools::Itertools;
+use strum::IntoEnumIterator;
+
+use super::{FlowResult, Symptom};
+use crate::{
+    capture::traffic::Flow,
+    model::{PartId, PathMap, PathPart, SwitchLink},
+};
+
+/// A lossy part lets a flow pass now and then. It is still blamed if so many fail for each that passes.
+const BAD_FOR_EACH_GOOD: usize = 4;
+/// A part that fails only some flows must have this many pairs fail, and so many times as often as elsewhere.
+const FEWEST_PAIRS: usize = 3;
+const TIMES_AS_OFTEN: f64 = 4.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Reach {
+    /// Every flow through the part has the symptom.
+    EveryFlow,
+    /// Only some do, as when the part stands for several cables.
+    SomeFlows,
+    /// No known part sets these flows apart from the others.
+    Scattered,
+}
+
+pub(crate) struct Blame {
+    pub symptom: Symptom,
+    pub reach: Reach,
+    /// Each explains the flows as well as the others.
+    pub suspects: Vec<PartId>,
+    /// Places among the results. There is at least one.
+    pub flows: Vec<usize>,
+    /// How many flows through it passed.
+    pub passed: usize,
+}
+
+impl Blame {
+    pub fn is_confirmed(&self, results: &[FlowResult]) -> bool {
+        self.flows.iter().any(|flow| results[*flow].is_confirmed)
+    }
+
+    /// The suspects worth naming, each whole: the smallest, and of cables those where the traces ended.
+    pub fn culprits(&self, map: &PathMap) -> BTreeSet<PathPart> {
+        let wholes = self.suspects.iter().map(|id| map.whole(map.part(*id)));
+        let mut culprits: BTreeSet<PathPart> = wholes.collect();
+        let is_vague = |part: &PathPart| matches!(part, PathPart::Cable(link) if link.is_vague());
+        if self.symptom == Symptom::Unreachable && culprits.iter().any(is_vague) {
+            culprits.retain(|part| is_vague(part) || !matches!(part, PathPart::Cable(_)));
+        }
+        let size = |part: &PathPart| match part {
+            PathPart::Rail(_) => 2,
+            PathPart::Switch(_) => 1,
+            _ => 0,
+        };
+        let smallest = culprits.iter().map(size).min();
+        culprits.retain(|part| Some(size(part)) == smallest);
+        culprits
+    }
+}
+
+/// The parts whose fault would give a flow this symptom. One may stand twice.
+pub(crate) fn parts_of<'m>(
+    map: &'m PathMap,
+    flow: Flow,
+    symptom: Symptom,
+) -> impl Iterator<Item = PartId> + use<'m> {
+    let back: &[PartId] = if symptom.is_two_way() {
+        &map.path(flow.reversed()).parts
+    } else {
+        &[]
+    };
+    map.path(flow).parts.iter().chain(back).copied()
+}
+
+pub(crate) fn blame(map: &PathMap, results: &[FlowResult]) -> Vec<Blame> {
+    let mut blames = Vec::new();
+    for symptom in Symptom::iter() {
+        let mut search = Search::new(map, results, symptom, &blames);
+        while let Some(blame) = search.next_for_every_flow() {
+            blames.push(blame);
+        }
+        while let Some(blame) = search.next_for_some_flows() {
+            blames.push(blame);
+        }
+        if !search.unexplained.is_empty() {
+            blames.push(Blame {
+                symptom,
+                reach: Reach::Scattered,
+                suspects: Vec::new(),
+                flows: search.unexplained.into_iter().collect(),
+                passed: 0,
+            });
+        }
+    }
+    blames
+}
+
+/// The flows through one part.
+#[derive(Default)]
+struct Record {
+    /// In order.
+    bad: Vec<usize>,
+    good: usize,
+}
+
+/// For one symptom.
+struct Search<'a> {
+    map: &'a PathMap<'a>,
+    results: &'a [FlowResult<'a>],
+    symptom: Symptom,
+    /// Of the parts that some bad flow goes through.
+    records: BTreeMap<PartId, Record>,
+    all_good: usize,
+    unexplained: BTreeSet<usize>,
+    /// The parts that hardly any flow passes, by the score that they last had. Scores only fall.
+    candidates: BinaryHeap<(usize, PartId)>,
+}
+
+impl<'a> Search<'a> {
+    fn new(map: &'a PathMap, results: &'a [FlowResult], symptom: Symptom, worse: &[Blame]) -> Self {
+        let sure = worse.iter().filter(|blame| blame.reach == Reach::EveryFlow);
+        let broken: HashSet<PathPart> = sure.flat_map(|blame| blame.culprits(map)).collect();
+        let mut search = Self {
+            map,
+            results,
+            symptom,
+            records: BTreeMap::new(),
+            all_good: 0,
+            unexplained: BTreeSet::new(),
+            candidates: BinaryHeap::new(),
+        };
+        for (place, result) in results.iter().enumerate() {
+            let parts = || parts_of(map, result.flow, symptom);
+            if result.symptom == Some(symptom) && !parts().any(|id| broken.contains(&map.part(id)))
+            {
+                search.unexplained.insert(place);
+                for id in parts().unique() {
+                    search.records.entry(id).or_default().bad.push(place);
+                }
+            }
+        }
+        if !search.unexplained.is_empty() {
+            search.count_good_flows();
+        }
+        for (id, record) in &search.records {
+            if BAD_FOR_EACH_GOOD * record.good <= record.bad.len() {
+                search.candidates.push((search.score(*id), *id));
+            }
+        }
+        search
+    }
+
+    fn count_good_flows(&mut self) {
+        let mut counts = vec![0; self.map.parts.len()];
+        let mut counted_for = vec![usize::MAX; self.map.parts.len()];
+        for (place, result) in self.results.iter().enumerate() {
+            if !result.passed(self.symptom) {
+                continue;
+            }
+            self.all_good += 1;
+            for id in parts_of(self.map, result.flow, self.symptom).map(|id| id as usize) {
+                counts[id] += usize::from(counted_for[id] != place);
+                counted_for[id] = place;
+            }
+        }
+        for (id, record) in &mut self.records {
+            record.good = counts[*id as usize];
+        }
+    }
+
+    fn unexplained_through(&self, id: PartId) -> Vec<usize> {
+        let bad = self.records[&id].bad.iter().copied();
+        bad.filter(|flow| self.unexplained.contains(flow)).collect()
+    }
+
+    fn score(&self, id: PartId) -> usize {
+        self.unexplained_through(id)
+            .len()
+            .saturating_sub(self.records[&id].good)
+    }
+
+    /// The parts that all these flows go through.
+    fn common_parts(&self, flows: &[usize]) -> impl Iterator<Item = PartId> {
+        let of_first = parts_of(self.map, self.results[flows[0]].flow, self.symptom).unique();
+        of_first.filter(move |id| {
+            let bad = &self.records[id].bad;
+            flows.iter().all(|flow| bad.binary_search(flow).is_ok())
+        })
+    }
+
+    fn next_for_every_flow(&mut self) -> Option<Blame> {
+        let best = loop {
+            let (last_score, id) = self.candidates.pop()?;
+            match self.score(id) {
+                0 => {}
+                score if score == last_score => break id,
+                score => self.candidates.push((score, id)),
+            }
+        };
+        let (flows, passed) = (self.unexplained_through(best), self.records[&best].good);
+        let suspects = self
+            .common_parts(&flows)
+            .filter(|id| self.records[id].good <= passed)
+            .collect();
+        let mut blame = self.settle(Reach::EveryFlow, suspects, flows, passed);
+        self.add_flows_that_may_share(best, &mut blame);
+        Some(blame)
+    }
+
+    /// Lost acknowledgements slow a flow too, and a hop that did not answer may have been the faulty one.
+    fn add_flows_that_may_share(&mut self, id: PartId, blame: &mut Blame) {
+        let map = self.map;
+        let directions: Vec<SwitchLink> = match map.part(id) {
+            PathPart::Link(link) | PathPart::Cable(link) if link.is_vague() => return,
+            PathPart::Link(link) => vec![link],
+            PathPart::Cable(link) => vec![link, map.reversed(link)],
+            PathPart::Sender(_) | PathPart::Receiver(_) => Vec::new(),
+            _ => return,
+        };
+        let may_share = |flow: Flow| {
+            let mut links = map.links(flow).chain(map.links(flow.reversed()));
+            map.path(flow.reversed()).parts.contains(&id)
+                || links.any(|(_, own)| {
+                    own.is_vague() && directions.iter().any(|link| own.may_be(*link))
+                })
+        };
+        // This looks at every bad flow, so it waits for a blame that will last.
+        if blame.is_confirmed(self.results) {
+            let sharing = self
+                .unexplained
+                .extract_if(.., |place| may_share(self.results[*place].flow));
+            blame.flows.extend(sharing);
+        }
+    }
+
+    fn next_for_some_flows(&mut self) -> Option<Blame> {
+        let candidates = self
+            .records
+            .keys()
+            .copied()
+            .filter(|id| self.stands_out(*id));
+        let best = candidates.max_by_key(|id| {
+            (
+                self.unexplained_through(*id).len(),
+                std::cmp::Reverse(self.records[id].good),
+            )
+        })?;
+        let (flows, passed) = (self.unexplained_through(best), self.records[&best].good);
+        let suspects = self
+            .common_parts(&flows)
+            .filter(|id| self.stands_out(*id))
+            .collect();
+        Some(self.settle(Reach::SomeFlows, suspects, flows, passed))
+    }
+
+    /// Whether the flows that have failed again and again gather at a part.
+    fn stands_out(&self, id: PartId) -> bool {
+        let record = &self.records[&id];
+        if record.bad.len() < FEWEST_PAIRS {
+            return false;
+        }
+        let flows = self.unexplained_through(id);
+        let repeated = flows
+            .iter()
+            .map(|flow| &self.results[*flow])
+            .filter(|result| result.bad_trials > 1);
+        let pairs = repeated
+            .map(|FlowResult { flow, .. }| (flow.from.min(flow.to), flow.from.max(flow.to)));
+        let share = |bad: usize, good: usize| bad as f64 / (bad + good).max(1) as f64;
+        let elsewhere = share(
+            self.unexplained.len() - flows.len(),
+            self.all_good - record.good,
+        );
+        !matches!(self.map.part(id), PathPart::Rail(_))
+            && pairs.unique().count() >= FEWEST_PAIRS
+            && share(flows.len(), record.good) >= TIMES_AS_OFTEN * elsewhere
+    }
+
+    fn settle(
+        &mut self,
+        reach: Reach,
+        suspects: Vec<PartId>,
+        flows: Vec<usize>,
+        passed: usize,
+    ) -> Blame {
+        for flow in &flows {
+            self.unexplained.remove(flow);
+        }
+        Blame {
+            symptom: self.symptom,
+            reach,
+            suspects,
+            flows,
+            passed,
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! What a test has not shown, so that its all-clear is earned.
+
+use std::collections::HashSet;
+
+use super::{Blame, FlowResult, Symptom, names};
+use crate::{
+    capture::traffic::EndpointId,
+    catalog::Rule,
+    diagnose::{Observation, Report, Scope, Severity},
+    model::PathMap,
+    types::words,
+};
+
+/// `unproved` are the blames that no retest has borne out or cleared.
+pub(super) fn check(
+    map: &PathMap,
+    results: &[FlowResult],
+    unproved: &[&Blame],
+    report: &mut Report,
+) {
+    let test = map.test;
+    if test.ran_out_of_time {
+        report.incomplete(
+            "input",
+            "the time limit ended the test early; raise it with --time-limit".into(),
+        );
+    }
+    if let Some(first) = unproved.first() {
+        let flows: usize = unproved.iter().map(|blame| blame.flows.len()).sum();
+        let example = names::flow_label(test, results[first.flows[0]].flow);
+        let reason = format!(
+            "{} went badly and could not be retested alone, such as {example}",
+            words::count(flows, "flow")
+        );
+        report.incomplete(Rule::LowBandwidth, reason);
+    }
+    untried_ports(map, results, report);
+    unsteady_flows(map, results, report);
+    if !test.extent.bandwidth {
+        report.skip(
+            Rule::LowBandwidth,
+            "bandwidth was left out, and with it most packet loss",
+            "",
+        );
+    }
+    if results.iter().any(|result| result.has_no_route) {
+        report.skip(
+            Rule::Unreachable,
+            "some rails have no route between them, which is no fault",
+            "",
+        );
+    }
+    if let Some(reason) = why_paths_are_unknown(map, results) {
+        report.note(reason.into());
+    }
+    let unread = test
+        .hosts
+        .iter()
+        .filter(|host| host.has_problem && host.capture.is_none());
+    for host in unread {
+        report.miss(
+            Rule::TestHost,
+            "`rdmascope doctor` finds a problem on more hosts than are listed",
+            &host.name,
+        );
+    }
+}
+
+fn untried_ports(map: &PathMap, results: &[FlowResult], report: &mut Report) {
+    let test = map.test;
+    let between_ports = results
+        .iter()
+        .filter(|result| !result.has_no_route && result.flow.from != result.flow.to);
+    let tried: HashSet<EndpointId> = between_ports
+        .flat_map(|result| [result.flow.from, result.flow.to])
+        .collect();
+    if tried.is_empty() {
+        let reason = "no traffic went from one adapter to another, so no cable was tested; run it on two hosts or more";
+        return report.incomplete(Rule::Unreachable, reason.into());
+    }
+    let is_alone = test.hosts.len() == 1;
+    for (own, endpoint) in test.endpoints.iter().enumerate() {
+        if tried.contains(&own)
+            || endpoint.obstacle.is_some()
+            || test.host_of(own).absence.is_some()
+        {
+            continue;
+        }
+        if is_alone {
+            report.skip(
+                Rule::Unreachable,
+                "the port reaches no other of this host, so its cable was not tested",
+                test.label(own),
+            );
+        } else {
+            report.miss(
+                Rule::Unreachable,
+                "the port had no partner on its rail",
+                &test.label(own),
+            );
+        }
+    }
+}
+
+fn unsteady_flows(map: &PathMap, results: &[FlowResult], report: &mut Report) {
+    let unsteady: Vec<_> = results.iter().filter(|result| result.is_unsteady).collect();
+    let severity = match unsteady.len() {
+        0 => return,
+        1 => Severity::Info,
+        _ => Severity::Warning,
+    };
+    let summary = format!(
+        "{} got no answer, and then passed a retest",
+        words::count(unsteady.len(), "flow")
+    );
+    let subjects = unsteady
+        .iter()
+        .flat_map(|result| [result.flow.from, result.flow.to]);
+    let subjects = subjects.map(|own| names::adapter_subject(map.test, own));
+    let observation = Observation::new(Rule::PacketLoss, severity, subjects, summary)
+        .scope(Scope::Fabric)
+        .evidence(unsteady.iter().map(|result| names::flow_label(map.test, result.flow)))
+        .action("A link may be flapping, or the retest took another path. Test again, and read the switches' logs.");
+    report.add(observation);
+}
+
+fn why_paths_are_unknown(map: &PathMap, results: &[FlowResult]) -> Option<&'static str> {
+    let test = map.test;
+    let between_hosts = results.iter().filter(|result| {
+        result.passed(Symptom::Unreachable) && !test.is_within_a_host(result.flow)
+    });
+    let unknown: Vec<_> = between_hosts
+        .clone()
+        .filter(|result| !map.path(result.flow).is_known)
+        .collect();
+    if 2 * unknown.len() <= between_hosts.count() {
+        return None;
+    }
+    let sender = &test.endpoints[unknown.first()?.flow.from];
+    Some(if map.paths_vary {
+        "no cable between switches can be named, as one flow takes several paths"
+    } else if !sender.port.is_ethernet {
+        "no cable between switches can be named without fixed routes; give a capture of the fabric with --routes"
+    } else if !sender.shows_udp_port {
+        "no cable between switches can be named, as the driver hides each flow's UDP port"
+    } else if sender.traceable_address().is_none() {
+        "no cable between switches can be named, as only RoCE v2 over IPv4 is traced"
+    } else {
+        "no cable between switches can be named, as no router answered on the way"
+    })
+}

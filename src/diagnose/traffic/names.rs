@@ -1,0 +1,117 @@
+//! What the parts of a path are called in a finding.
+
+use itertools::Itertools;
+
+use crate::{
+    capture::traffic::{EndpointId, Flow, TrafficTest},
+    diagnose::Subject,
+    model::{Entry, PathMap, PathPart, RailId, SwitchId, SwitchLink},
+    types::commonest,
+};
+
+pub(super) fn adapter_subject(test: &TrafficTest, endpoint: EndpointId) -> Subject {
+    let port = &test.endpoints[endpoint].port;
+    Subject {
+        host: Some(test.host_of(endpoint).name.clone()),
+        adapter: Some(port.adapter.clone()),
+        port: Some(port.number),
+        ..Subject::default()
+    }
+}
+
+/// The end of a cable at which packets arrive, if its switch is known.
+fn far_end(map: &PathMap, link: SwitchLink) -> Option<Subject> {
+    let mut subject = switch_subject(map, link.to?);
+    match link.entry {
+        Some(Entry::Address(address)) => subject.address = Some(address.into()),
+        Some(Entry::Ports { to, .. }) => subject.port = Some(to.into()),
+        Some(Entry::Any) | None => {}
+    }
+    Some(subject)
+}
+
+fn switch_subject(map: &PathMap, id: SwitchId) -> Subject {
+    let switch = &map.switches.all[id];
+    Subject {
+        guid: switch.guid,
+        address: switch.address.map(Into::into),
+        switch: switch.name().cloned(),
+        ..Subject::default()
+    }
+}
+
+pub(super) fn subjects(map: &PathMap, part: PathPart) -> Vec<Subject> {
+    match part {
+        PathPart::Adapter(own) | PathPart::Sender(own) | PathPart::Receiver(own) => {
+            vec![adapter_subject(map.test, own)]
+        }
+        PathPart::Cable(link) | PathPart::Link(link) => {
+            let ends = [map.reversed(link), link].map(|direction| far_end(map, direction));
+            ends.into_iter().flatten().collect()
+        }
+        PathPart::Switch(id) => vec![switch_subject(map, id)],
+        PathPart::Rail(_) => Vec::new(),
+    }
+}
+
+pub(super) fn far_end_label(map: &PathMap, link: SwitchLink) -> Option<String> {
+    let switch = &map.switches.all[link.to?];
+    Some(match (link.entry, switch.name()) {
+        (Some(Entry::Address(address)), Some(name)) => format!("{name} ({address})"),
+        (Some(Entry::Address(address)), None) => address.to_string(),
+        (Some(Entry::Ports { to, .. }), _) => format!("{}/{to}", switch.label(map.test)),
+        _ => switch.label(map.test),
+    })
+}
+
+pub(super) fn label(map: &PathMap, part: PathPart) -> String {
+    match part {
+        PathPart::Adapter(own) | PathPart::Sender(own) | PathPart::Receiver(own) => {
+            map.test.label(own)
+        }
+        PathPart::Cable(link) | PathPart::Link(link) => {
+            let ends = [map.reversed(link), link].map(|direction| far_end_label(map, direction));
+            match ends {
+                [Some(one), Some(other)] => format!("the cable {one} <-> {other}"),
+                ends => format!("an uplink of {}", ends.iter().flatten().join("")),
+            }
+        }
+        PathPart::Switch(id) => map.switches.all[id].label(map.test),
+        PathPart::Rail(rail) => format!("rail {}", rail_name(map, rail)),
+    }
+}
+
+pub(super) fn endpoints_on(map: &PathMap, rail: RailId) -> impl Iterator<Item = EndpointId> {
+    map.rails.iter().positions(move |own| *own == rail)
+}
+
+/// The name that most of its adapters have, or else its number.
+pub(crate) fn rail_name(map: &PathMap, rail: RailId) -> String {
+    let ports = endpoints_on(map, rail)
+        .map(|own| &map.test.endpoints[own].port)
+        .collect_vec();
+    match commonest(ports.iter().map(|port| (&port.adapter, port.number))) {
+        Some(((adapter, 1), count)) if 2 * count > ports.len() => adapter.clone(),
+        Some(((adapter, number), count)) if 2 * count > ports.len() => {
+            format!("{adapter}/{number}")
+        }
+        _ => rail.number.to_string(),
+    }
+}
+
+/// Known only where the driver follows the flow label.
+pub(crate) fn udp_port(test: &TrafficTest, flow: Flow) -> Option<u16> {
+    let sender = &test.endpoints[flow.from];
+    let is_udp = sender.gid.as_ref().is_some_and(|gid| !gid.is_roce_v1);
+    (is_udp && sender.shows_udp_port).then(|| Flow::udp_port(flow.label))
+}
+
+pub(super) fn flow_label(test: &TrafficTest, flow: Flow) -> String {
+    let port = udp_port(test, flow).map(|port| format!(" (UDP port {port})"));
+    format!(
+        "{} to {}{}",
+        test.label(flow.from),
+        test.label(flow.to),
+        port.unwrap_or_default()
+    )
+}

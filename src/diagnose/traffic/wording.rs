@@ -1,0 +1,527 @@
+//! A cause as a finding: who, what, why, and the flows that show it.
+
+use std::io;
+
+use itertools::Itertools;
+
+use super::{
+    FlowResult, Reach, Symptom,
+    causes::Cause,
+    hosts::{HostEvidence, Reason},
+    names, quantile,
+};
+use crate::{
+    capture::traffic::{EndpointId, FailedCall, Setback},
+    catalog::{Rule, verbs::Status},
+    diagnose::{Observation, Scope, Severity, why::causes_of_call},
+    model::{PathMap, PathPart},
+    types::{hostlist, words},
+};
+
+/// Below this share of the others' bandwidth, jobs crawl.
+const CRAWL: f64 = 0.6;
+const MOST_NAMED_CULPRITS: usize = 2;
+const COMPLETION_RETRY_EXCEEDED: u32 = 12;
+
+pub(super) fn finding(
+    map: &PathMap,
+    results: &[FlowResult],
+    mut cause: Cause,
+    hosts: &mut HostEvidence,
+) -> Observation {
+    let reason = narrow_by_reasons(map, &mut cause, hosts);
+    let mut flows = cause.flows.iter().map(|flow| &results[*flow]).collect_vec();
+    if cause.reach != Reach::EveryFlow {
+        flows.retain(|result| result.bad_trials > 1);
+    }
+    flows.sort_by_key(|result| !result.is_confirmed);
+    let writer = Writer {
+        map,
+        cause: &cause,
+        flows,
+    };
+    let mut observation = writer.observation(reason.is_some());
+    if let Some(reason) = reason {
+        observation.rule = reason.rule;
+        observation.summary += &format!(", because {}", reason.clause);
+        observation.evidence.splice(..0, reason.evidence);
+        observation.action = reason.action;
+    }
+    let example = writer.flows[0].flow;
+    let mut ends = cause.adapters().take(MOST_NAMED_CULPRITS).collect_vec();
+    if ends.is_empty() {
+        ends = vec![example.from, example.to];
+    }
+    observation.evidence(ends.into_iter().filter_map(|own| hosts.growth(own)))
+}
+
+/// Where some of the suspects have a reason for the symptom, the others are let off.
+fn narrow_by_reasons(map: &PathMap, cause: &mut Cause, hosts: &mut HostEvidence) -> Option<Reason> {
+    let mut endpoints = cause.adapters().collect_vec();
+    let is_of_adapters = !endpoints.is_empty();
+    for part in &cause.culprits {
+        if let PathPart::Rail(rail) = part {
+            endpoints
+                .extend(names::endpoints_on(map, *rail).filter(|own| hosts.has_readings_of(*own)));
+        }
+    }
+    let with_reason = |own: &EndpointId| Some((*own, hosts.reason(*own, cause.symptom)?));
+    let (explained, reasons): (Vec<EndpointId>, Vec<Reason>) =
+        endpoints.iter().filter_map(with_reason).unzip();
+    // One adapter's fault is no reason for that of a whole host or rail.
+    let fewest = if is_of_adapters && !cause.is_on_each_rail {
+        1
+    } else {
+        endpoints.len().div_ceil(2)
+    };
+    if explained.len() < fewest {
+        return None;
+    }
+    if is_of_adapters {
+        cause.culprits = explained
+            .iter()
+            .map(|own| PathPart::Adapter(*own))
+            .collect();
+    }
+    hosts
+        .told
+        .extend(reasons.iter().filter_map(|reason| reason.source));
+    let mut reason = reasons.into_iter().next()?;
+    if explained.len() > 1
+        && let Some(predicate) = reason.clause.strip_prefix("it ")
+    {
+        reason.clause = format!("each adapter {predicate}");
+    }
+    Some(reason)
+}
+
+struct Writer<'a> {
+    map: &'a PathMap<'a>,
+    cause: &'a Cause,
+    /// The confirmed ones first. There is at least one.
+    flows: Vec<&'a FlowResult<'a>>,
+}
+
+impl Writer<'_> {
+    /// `is_certain` says that each culprit is at fault, and not one of them.
+    fn observation(&self, is_certain: bool) -> Observation {
+        let (map, cause) = (self.map, self.cause);
+        let mut subjects = cause
+            .culprits
+            .iter()
+            .flat_map(|part| names::subjects(map, *part))
+            .collect_vec();
+        if cause.reach == Reach::Scattered {
+            let ends = self
+                .flows
+                .iter()
+                .flat_map(|result| [result.flow.from, result.flow.to]);
+            subjects.extend(
+                ends.unique()
+                    .map(|own| names::adapter_subject(map.test, own)),
+            );
+        }
+        let share = if cause.reach == Reach::SomeFlows {
+            " on some of its flows"
+        } else {
+            ""
+        };
+        let summary = format!("{} {}{share}", self.who(is_certain), self.predicate());
+        let is_one_host = cause.adapters().count() == cause.culprits.len()
+            && cause
+                .adapters()
+                .map(|own| map.test.endpoints[own].host)
+                .dedup()
+                .count()
+                == 1;
+        let mut observation = Observation::new(self.rule(), self.severity(), subjects, summary)
+            .scope(if is_one_host {
+                Scope::Host
+            } else {
+                Scope::Fabric
+            })
+            .action(self.action())
+            .evidence(self.alternatives(is_certain))
+            .evidence([self.tally()])
+            .evidence(self.flows.iter().take(2).map(|result| self.example(result)))
+            .evidence(self.direction())
+            .evidence(self.whereabouts());
+        if let Some(Setback::Call { call, at_receiver }) = self.flows[0].setback
+            && !is_certain
+        {
+            let flow = self.flows[0].flow;
+            explain_call(
+                map,
+                if *at_receiver { flow.to } else { flow.from },
+                call,
+                &mut observation,
+            );
+        }
+        observation
+    }
+
+    fn who(&self, is_certain: bool) -> String {
+        let (map, cause) = (self.map, self.cause);
+        let conjunction = if is_certain { " and " } else { " or " };
+        let labels = cause
+            .culprits
+            .iter()
+            .map(|part| names::label(map, *part))
+            .collect_vec();
+        let hosts = cause
+            .adapters()
+            .map(|own| map.test.host_of(own).name.as_str())
+            .dedup()
+            .collect_vec();
+        let example = self.flows[0].flow;
+        match labels.len() {
+            0 => match self.pairs() {
+                1 => format!(
+                    "the path between {} and {}",
+                    map.test.label(example.from),
+                    map.test.label(example.to)
+                ),
+                pairs => format!("the network between {}", words::count(pairs, "pair")),
+            },
+            1 => labels[0].clone(),
+            rails if cause.is_on_each_rail && hosts.is_empty() => format!("each of {rails} rails"),
+            _ if cause.is_on_each_rail => format!("each adapter of {}", hosts.join(conjunction)),
+            _ if is_certain => format!("each of {}", labels.join(conjunction)),
+            parts if parts <= MOST_NAMED_CULPRITS => labels.join(conjunction),
+            parts => format!("one of {parts} parts between {}", self.hosts_of_example()),
+        }
+    }
+
+    fn hosts_of_example(&self) -> String {
+        let flow = self.flows[0].flow;
+        [flow.from, flow.to]
+            .map(|own| self.map.test.host_of(own).name.as_str())
+            .join(" and ")
+    }
+
+    fn pairs(&self) -> usize {
+        let flows = self.flows.iter().map(|result| result.flow);
+        flows
+            .unique_by(|flow| (flow.from.min(flow.to), flow.from.max(flow.to)))
+            .count()
+    }
+
+    fn median(&self, figure: impl Fn(&FlowResult) -> Option<f64>) -> f64 {
+        let figures = self.flows.iter().filter_map(|result| figure(result));
+        quantile(figures.collect(), 0.5).unwrap_or(0.0)
+    }
+
+    /// The share of the others' bandwidth, unless they are as slow.
+    fn share_of_usual(&self) -> Option<f64> {
+        let first = self.flows[0];
+        let is_slower = first
+            .norm
+            .is_slower_than_others(first.gbps.unwrap_or(0.0), first.gaps.unwrap_or(0));
+        (is_slower || first.norm.line_gbps.is_none())
+            .then(|| self.median(|result| Some(result.gbps? / result.norm.gbps?)))
+    }
+
+    fn loses_packets(&self) -> bool {
+        let lossy = self
+            .flows
+            .iter()
+            .filter(|result| result.gaps.is_some_and(|gaps| gaps > 0));
+        2 * lossy.count() > self.flows.len()
+    }
+
+    fn predicate(&self) -> String {
+        match (self.cause.symptom, self.flows[0].setback) {
+            (Symptom::Unreachable, Some(Setback::Call { .. })) => "cannot connect".into(),
+            (Symptom::LargePacketsLost, Some(Setback::TooLarge { bytes })) => {
+                format!("drops packets of {} bytes", words::number(bytes))
+            }
+            (Symptom::Unreachable | Symptom::LargePacketsLost, _) => {
+                "lets no packets through".into()
+            }
+            (Symptom::Delayed, _) => format!(
+                "has a latency of {}",
+                words::microseconds(self.median(|result| result.latency_us))
+            ),
+            (Symptom::Slow, _) => {
+                let loss = if self.loses_packets() {
+                    "loses packets, and "
+                } else {
+                    ""
+                };
+                match self.share_of_usual() {
+                    Some(share) => {
+                        format!("{loss}has {} of the usual bandwidth", words::percent(share))
+                    }
+                    None => {
+                        let share =
+                            self.median(|result| Some(result.gbps? / result.norm.line_gbps?));
+                        format!("{loss}reaches {} of the line rate", words::percent(share))
+                    }
+                }
+            }
+        }
+    }
+
+    fn rule(&self) -> Rule {
+        match self.cause.symptom {
+            Symptom::Unreachable => Rule::Unreachable,
+            Symptom::LargePacketsLost => Rule::PathMtu,
+            Symptom::Delayed => Rule::HighLatency,
+            Symptom::Slow if self.loses_packets() => Rule::PacketLoss,
+            Symptom::Slow => Rule::LowBandwidth,
+        }
+    }
+
+    fn is_shared_with_a_job(&self) -> bool {
+        let endpoints = &self.map.test.endpoints;
+        self.flows.iter().all(|FlowResult { flow, .. }| {
+            [flow.from, flow.to]
+                .iter()
+                .any(|own| !endpoints[*own].other_users.is_empty())
+        })
+    }
+
+    fn severity(&self) -> Severity {
+        match self.cause.symptom {
+            Symptom::Unreachable | Symptom::LargePacketsLost => Severity::Critical,
+            Symptom::Slow
+                if self.share_of_usual().is_some_and(|share| share < CRAWL)
+                    && !self.is_shared_with_a_job() =>
+            {
+                Severity::Critical
+            }
+            Symptom::Slow | Symptom::Delayed => Severity::Warning,
+        }
+    }
+
+    fn action(&self) -> String {
+        let cause = self.cause;
+        let is_ethernet = self.map.test.endpoints[self.flows[0].flow.from]
+            .port
+            .is_ethernet;
+        if cause.symptom.depends_on_load() && self.is_shared_with_a_job() {
+            return "Another job was using these adapters, which may be all there is to it. Test again when they are idle.".into();
+        }
+        let first = match cause.culprits.first() {
+            _ if cause.symptom == Symptom::LargePacketsLost => Rule::PathMtu.action(),
+            None if is_ethernet => {
+                "Read the counters of the switches between them. Running lldpd on the hosts lets the test name their leaves."
+            }
+            None => {
+                "Take `rdmascope capture --fabric`, and give it to the test with --routes, which can then name the cable."
+            }
+            Some(PathPart::Adapter(_)) => {
+                "Check the adapter, its cable, and the settings and counters of its switch port."
+            }
+            Some(PathPart::Switch(_)) => "Read that switch's log, its settings and its counters.",
+            Some(PathPart::Rail(_)) => {
+                "Look for a setting that all these adapters, or their switches, have in common."
+            }
+            Some(_) if cause.symptom == Symptom::Unreachable => {
+                "Check the cable and the routes over it. Until it is mended, take it out of the routing."
+            }
+            Some(_) => {
+                "Read the counters and the rate of the switch ports at both ends. If they show errors, replace the cable."
+            }
+        };
+        let more = if cause.culprits.len() > 1 && !cause.is_on_each_rail {
+            " A test with more hosts can tell which it is."
+        } else {
+            ""
+        };
+        format!("{first}{more}")
+    }
+
+    fn alternatives(&self, is_certain: bool) -> Option<String> {
+        let culprits = &self.cause.culprits;
+        if is_certain || self.cause.is_on_each_rail || culprits.len() <= MOST_NAMED_CULPRITS {
+            return None;
+        }
+        let mut labels = culprits.iter().map(|part| names::label(self.map, *part));
+        Some(format!(
+            "the results cannot tell these apart: {}",
+            labels.join("; ")
+        ))
+    }
+
+    fn tally(&self) -> String {
+        let failed = words::count(self.flows.len(), "flow");
+        let again = if self.cause.symptom.depends_on_load() {
+            "also when retested alone"
+        } else {
+            "also when retested"
+        };
+        let hosts = self
+            .flows
+            .iter()
+            .flat_map(|result| [result.flow.from, result.flow.to]);
+        match (self.cause.reach, self.cause.passed) {
+            (Reach::Scattered, _) => format!(
+                "{failed} between {} had this, {again}; the same adapters pass on other flows",
+                hostlist::for_prose(hosts.map(|own| self.map.test.host_of(own).name.as_str()))
+            ),
+            (_, 0) => format!("{failed} through it had this, {again}, and none passed"),
+            (_, passed) => format!(
+                "{failed} through it had this, {again}, and {} passed",
+                words::number(passed)
+            ),
+        }
+    }
+
+    fn example(&self, result: &FlowResult) -> String {
+        let figure =
+            |value: Option<f64>, write: fn(f64) -> String| value.map_or("unknown".into(), write);
+        let outcome = match (result.setback, self.cause.symptom) {
+            (Some(setback), _) => describe(setback),
+            (None, Symptom::Delayed) => format!(
+                "{}, and the usual is {}",
+                figure(result.latency_us, words::microseconds),
+                figure(result.norm.latency_us, words::microseconds)
+            ),
+            (None, _) => {
+                let line = result
+                    .norm
+                    .line_gbps
+                    .map(|line| format!(" of {}", words::gigabits(line)));
+                let gaps = result
+                    .gaps
+                    .filter(|gaps| *gaps > 0)
+                    .map(|gaps| format!("; the receiver saw {}", words::count(gaps, "gap")));
+                format!(
+                    "{}, and the usual is {}{}{}",
+                    figure(result.gbps, words::gigabits),
+                    figure(result.norm.gbps, words::gigabits),
+                    line.unwrap_or_default(),
+                    gaps.unwrap_or_default()
+                )
+            }
+        };
+        format!(
+            "{}: {outcome}",
+            names::flow_label(self.map.test, result.flow)
+        )
+    }
+
+    /// Said only where one direction is at fault and the other is not.
+    fn direction(&self) -> Option<String> {
+        let cause = self.cause;
+        let only = cause
+            .suspects
+            .iter()
+            .exactly_one()
+            .ok()
+            .filter(|_| !cause.symptom.is_two_way())?;
+        match *only {
+            PathPart::Sender(_) => Some("it shows only when the adapter sends".into()),
+            PathPart::Receiver(_) => Some("it shows only when the adapter receives".into()),
+            PathPart::Link(link) => Some(format!(
+                "it shows only in the direction towards {}",
+                names::far_end_label(self.map, link)?
+            )),
+            _ => None,
+        }
+    }
+
+    fn whereabouts(&self) -> Vec<String> {
+        let (map, test) = (self.map, self.map.test);
+        let mut lines = Vec::new();
+        for own in self.cause.adapters().take(MOST_NAMED_CULPRITS) {
+            let (endpoint, label) = (&test.endpoints[own], test.label(own));
+            if let Some(gid) = endpoint
+                .gid
+                .as_ref()
+                .filter(|_| self.cause.symptom == Symptom::Unreachable)
+            {
+                lines.push(format!(
+                    "{label} used GID index {}, which is {}",
+                    gid.index,
+                    gid.address.to_canonical()
+                ));
+            }
+            if let Some(far_end) = &endpoint.neighbour {
+                lines.push(format!(
+                    "{label} is cabled to {} port {}",
+                    far_end.switch, far_end.port
+                ));
+            }
+        }
+        for part in &self.cause.culprits {
+            let PathPart::Cable(link) = *part else {
+                continue;
+            };
+            for direction in [map.reversed(link), link]
+                .into_iter()
+                .filter(|direction| direction.entry.is_some())
+            {
+                let switch = direction.to.map(|id| &map.switches.all[id]);
+                if let Some(leaf) =
+                    switch.filter(|it| it.name().is_none() && !it.endpoints.is_empty())
+                    && let Some(end) =
+                        names::far_end_label(map, direction).filter(|end| *end != leaf.label(test))
+                {
+                    lines.push(format!("{end} is a port of {}", leaf.label(test)));
+                }
+            }
+        }
+        lines
+    }
+}
+
+pub(super) fn describe_call(call: &FailedCall) -> String {
+    format!(
+        "ibv_{} failed: {}",
+        call.name,
+        io::Error::from_raw_os_error(call.errno)
+    )
+}
+
+fn describe(setback: &Setback) -> String {
+    let ending = |status: Option<u32>| {
+        let Some(status) = status else {
+            return "no answer came in time".to_owned();
+        };
+        match Status::numbered(status.into()) {
+            _ if status == COMPLETION_RETRY_EXCEEDED => {
+                "no answer came (completion status 12)".into()
+            }
+            Some(known) => format!("completion status {status}. {}", known.meaning),
+            None => format!("completion status {status}"),
+        }
+    };
+    match setback {
+        Setback::Call { call, at_receiver } => {
+            format!(
+                "at the {}, {}",
+                if *at_receiver { "receiver" } else { "sender" },
+                describe_call(call)
+            )
+        }
+        Setback::NoAnswer { status } => ending(*status),
+        Setback::TooLarge { bytes } => format!(
+            "smaller packets arrive, and those of {} bytes do not",
+            words::number(bytes)
+        ),
+        Setback::BrokeOff { status } => format!("the transfer broke off; {}", ending(*status)),
+    }
+}
+
+/// Adds the likely causes of a failed call, as `why` gives them for a job's log.
+pub(super) fn explain_call(
+    map: &PathMap,
+    endpoint: EndpointId,
+    call: &FailedCall,
+    observation: &mut Observation,
+) {
+    let causes = causes_of_call(
+        call,
+        &map.test.host_of(endpoint).name,
+        &map.test.endpoints[endpoint].port,
+    );
+    if let Some(likeliest) = causes.first() {
+        observation.action = format!("{} {}", likeliest.summary, likeliest.check);
+    }
+    let others = causes.iter().skip(1).take(2);
+    observation
+        .evidence
+        .extend(others.map(|cause| format!("less likely: {}", cause.summary)));
+}

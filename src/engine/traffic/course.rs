@@ -1,0 +1,274 @@
+//! The course of a test: trace, try small packets, measure bandwidth, and retest until the blame is settled.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    time::{Duration, Instant},
+};
+
+use itertools::Itertools;
+
+use super::{
+    partners::{self, Pair},
+    retests, rounds, routes, survey,
+};
+use crate::{
+    capture::traffic::{Flow, Outcome, Trace, TrafficTest, Trial},
+    diagnose::traffic::{FlowResult, Symptom},
+    model::{Fabric, PathMap},
+    types::words,
+};
+
+/// Pairs whose first flow is traced again, to see that a flow keeps to one path.
+const RETRACED_PAIRS: usize = 64;
+const TRACED_PAIRS_AT_ONCE: u8 = 8;
+const FLOWS_OF_A_NEW_PAIR: usize = 16;
+const MOST_RETEST_PASSES: usize = 10;
+/// In one pass. What does not fit waits for the next.
+const MOST_RETEST_ROUNDS: usize = 8;
+/// Retests on unknown paths that do not get a round of their own are shuffled into so many crowds.
+const CROWDS: usize = 4;
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
+
+/// The hosts of a test, or a model of them.
+pub(super) trait Crew {
+    /// Traces each pair's flows of these numbers, in both directions.
+    fn trace(&mut self, test: &TrafficTest, pairs: &[Pair], numbers: Range<usize>) -> Vec<Trace>;
+
+    /// Runs the flows at one time. One whose host has gone has no outcome.
+    fn run(
+        &mut self,
+        test: &TrafficTest,
+        flows: &[Flow],
+        with_bandwidth: bool,
+    ) -> Vec<Option<Outcome>>;
+
+    fn is_present(&self, host: usize) -> bool;
+}
+
+pub(super) struct Course<'a> {
+    crew: &'a mut dyn Crew,
+    fabrics: &'a [Fabric],
+    say: &'a dyn Fn(&str),
+    last_said: Instant,
+    ends: Instant,
+    /// Each pair, with how many of its flows were traced.
+    pairs: BTreeMap<Pair, usize>,
+    trials: Vec<Trial>,
+    rounds: u32,
+    ran_out_of_time: bool,
+}
+
+/// Adds the traces and trials to a test that has its endpoints. `say` is told of the progress.
+pub(super) fn run(
+    test: &mut TrafficTest,
+    crew: &mut dyn Crew,
+    fabrics: &[Fabric],
+    time_limit: Duration,
+    say: &dyn Fn(&str),
+) {
+    let started = Instant::now();
+    let mut course = Course {
+        crew,
+        fabrics,
+        say,
+        last_said: started,
+        ends: started + time_limit,
+        pairs: BTreeMap::new(),
+        trials: Vec::new(),
+        rounds: 0,
+        ran_out_of_time: false,
+    };
+    course.find_paths(test);
+    let mut map = PathMap::of(test);
+    course.survey(&mut map);
+    for _ in 0..MOST_RETEST_PASSES {
+        let Some(new_pairs) = course.retest(&map) else {
+            break;
+        };
+        if !new_pairs.is_empty() {
+            course.meet(test, &new_pairs, FLOWS_OF_A_NEW_PAIR);
+            map = PathMap::of(test);
+            let tried = course.trials.iter().map(|trial| trial.flow);
+            for flow in tried.chain(new_pairs.iter().map(|pair| pair.flow(0))) {
+                map.add(flow);
+            }
+        }
+    }
+    test.trials = course.trials;
+    test.rounds = course.rounds;
+    test.ran_out_of_time = course.ran_out_of_time;
+    test.seconds = started.elapsed().as_secs_f64();
+}
+
+impl Course<'_> {
+    /// Counts a round, if there is time for it.
+    fn may_start_round(&mut self) -> bool {
+        self.ran_out_of_time |= Instant::now() >= self.ends;
+        self.rounds += u32::from(!self.ran_out_of_time);
+        !self.ran_out_of_time
+    }
+
+    fn announce(&mut self, stage: &str) {
+        (self.say)(stage);
+        self.last_said = Instant::now();
+    }
+
+    fn find_paths(&mut self, test: &mut TrafficTest) {
+        let pairs = partners::first_pairs(test).into_iter().collect_vec();
+        let traceable = pairs
+            .iter()
+            .copied()
+            .filter(|pair| survey::is_traceable(test, *pair))
+            .collect_vec();
+        if !traceable.is_empty() {
+            self.announce(&format!(
+                "tracing the paths of {}",
+                words::count(traceable.len(), "pair")
+            ));
+        }
+        self.meet(test, &pairs, survey::TRACED_FLOWS[0]);
+        for [done, wanted] in survey::TRACED_FLOWS.array_windows() {
+            let mut finding = survey::still_finding_cables(test);
+            finding.retain(|pair| self.pairs[pair] == *done);
+            self.trace(test, &finding, *done..*wanted);
+        }
+        let step = traceable.len().div_ceil(RETRACED_PAIRS).max(1);
+        self.trace(
+            test,
+            &traceable.into_iter().step_by(step).collect_vec(),
+            0..1,
+        );
+    }
+
+    /// Takes in new pairs, and finds the paths of their first flows.
+    fn meet(&mut self, test: &mut TrafficTest, pairs: &[Pair], flows: usize) {
+        self.pairs.extend(pairs.iter().map(|pair| (*pair, 1)));
+        routes::add_routes(
+            test,
+            self.fabrics,
+            &pairs.iter().map(|pair| pair.flow(0)).collect_vec(),
+        );
+        let traceable = pairs
+            .iter()
+            .copied()
+            .filter(|pair| survey::is_traceable(test, *pair));
+        self.trace(test, &traceable.collect_vec(), 0..flows);
+    }
+
+    fn trace(&mut self, test: &mut TrafficTest, pairs: &[Pair], numbers: Range<usize>) {
+        for round in rounds::spread(pairs, TRACED_PAIRS_AT_ONCE, |pair| vec![pair.0, pair.1]) {
+            if !self.may_start_round() {
+                return;
+            }
+            let traces = self.crew.trace(test, &round, numbers.clone());
+            test.traces.extend(traces);
+            for pair in round {
+                let traced = self.pairs.entry(pair).or_default();
+                *traced = numbers.end.max(*traced);
+            }
+        }
+    }
+
+    fn survey(&mut self, map: &mut PathMap) {
+        let choice = survey::choose(map, &self.pairs);
+        if choice.flows.is_empty() {
+            return;
+        }
+        self.announce(&format!(
+            "trying {} with small and full-size packets",
+            words::count(choice.flows.len(), "flow")
+        ));
+        self.run_rounds(map, rounds::for_small_packets(&choice.flows), false);
+        let passed = self
+            .trials
+            .iter()
+            .filter(|trial| trial.outcome.setback.is_none());
+        let passed: BTreeSet<Flow> = passed.map(|trial| trial.flow).collect();
+        let transfers = choice
+            .transfers
+            .into_iter()
+            .filter(|flow| passed.contains(flow))
+            .collect_vec();
+        if map.test.extent.bandwidth && !transfers.is_empty() {
+            let rounds = rounds::for_transfers(map, &transfers);
+            self.announce(&format!(
+                "measuring bandwidth in {}",
+                words::count(rounds.len(), "round")
+            ));
+            self.run_rounds(map, rounds, true);
+        }
+    }
+
+    /// One pass. It gives the pairs to trace before the next, or `None` once there is nothing to learn.
+    fn retest(&mut self, map: &PathMap) -> Option<Vec<Pair>> {
+        let results = FlowResult::all(map, &self.trials);
+        let is_present = |own: usize| self.crew.is_present(map.test.endpoints[own].host);
+        let plan = retests::plan(map, &results, |flow| {
+            is_present(flow.from) && is_present(flow.to)
+        });
+        let new_pairs = plan
+            .new_pairs
+            .into_iter()
+            .filter(|pair| !self.pairs.contains_key(pair))
+            .collect_vec();
+        if self.ran_out_of_time || plan.flows.is_empty() && new_pairs.is_empty() {
+            return None;
+        }
+        if !plan.flows.is_empty() {
+            self.announce(&format!(
+                "retesting {}",
+                words::count(plan.flows.len(), "flow")
+            ));
+        }
+        let wanted = |is_meant: fn(Symptom) -> bool| {
+            let flows = plan.flows.iter().filter(|(_, symptom)| is_meant(*symptom));
+            flows.map(|(flow, _)| *flow).collect_vec()
+        };
+        self.run_rounds(
+            map,
+            rounds::for_small_packets(&wanted(|symptom| !symptom.depends_on_load())),
+            false,
+        );
+        let rounds = self.quiet_rounds(map, wanted(Symptom::depends_on_load));
+        self.run_rounds(map, rounds, map.test.extent.bandwidth);
+        Some(new_pairs)
+    }
+
+    /// Flows on known paths run side by side where those do not meet. Others must take turns.
+    fn quiet_rounds(&self, map: &PathMap, flows: Vec<Flow>) -> Vec<Vec<Flow>> {
+        let (known, mut unknown): (Vec<Flow>, Vec<Flow>) =
+            flows.into_iter().partition(|flow| map.path(*flow).is_known);
+        let mut rounds = rounds::for_transfers(map, &known);
+        rounds.truncate(MOST_RETEST_ROUNDS);
+        let mut crowd = unknown.split_off(unknown.len().min(MOST_RETEST_ROUNDS));
+        rounds.extend(unknown.into_iter().map(|flow| vec![flow]));
+        // Flows that only met on a cable are unlikely to meet again.
+        fastrand::Rng::with_seed(self.rounds.into()).shuffle(&mut crowd);
+        for part in crowd.chunks(crowd.len().div_ceil(CROWDS).max(1)) {
+            rounds.extend(rounds::for_transfers(map, part).into_iter().take(2));
+        }
+        rounds
+    }
+
+    fn run_rounds(&mut self, map: &PathMap, rounds: Vec<Vec<Flow>>, with_bandwidth: bool) {
+        let count = rounds.len();
+        for (flows, number) in rounds.into_iter().zip(1..) {
+            if !self.may_start_round() {
+                return;
+            }
+            if self.last_said.elapsed() > PROGRESS_INTERVAL {
+                self.announce(&format!("round {number} of {count}"));
+            }
+            let is_quiet = rounds::for_transfers(map, &flows).len() == 1;
+            let outcomes = self.crew.run(map.test, &flows, with_bandwidth);
+            for (flow, outcome) in flows.iter().zip(outcomes) {
+                self.trials.extend(outcome.map(|outcome| Trial {
+                    flow: *flow,
+                    was_alone: flows.len() == 1 || is_quiet && map.path(*flow).is_known,
+                    outcome,
+                }));
+            }
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Two hosts prove to each other that they are of one run. These messages must stay readable to every release.
+
+use std::{io, time::Duration};
+
+use ring::{
+    hmac,
+    rand::{SecureRandom, SystemRandom},
+};
+use serde::{Deserialize, Serialize};
+
+use super::messages::{Channel, MAX_GREETING_BYTES, receive, send};
+
+/// Raise it whenever an order or a reply changes.
+const PROTOCOL: u32 = 1;
+/// For each message of the greeting.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub(super) fn own_version() -> String {
+    format!("{} (protocol {PROTOCOL})", env!("CARGO_PKG_VERSION"))
+}
+
+type Nonce = [u8; 16];
+
+#[derive(Serialize, Deserialize)]
+struct Challenge {
+    #[serde(with = "hex")]
+    rdmascope_test: Nonce,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Hello {
+    pub host: String,
+    pub version: String,
+    #[serde(with = "hex")]
+    nonce: Nonce,
+    #[serde(with = "hex")]
+    proof: Vec<u8>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Answer {
+    Welcome(#[serde(with = "hex")] Vec<u8>),
+    Refused(String),
+}
+
+/// What only the hosts of one run know. The secret itself is never sent.
+#[derive(Clone)]
+pub(crate) struct RunKey {
+    secret: hmac::Key,
+    run: String,
+}
+
+impl RunKey {
+    /// `run` tells this run from others, and is no secret.
+    pub fn new(secret: &[u8], run: String) -> Self {
+        Self {
+            secret: hmac::Key::new(hmac::HMAC_SHA256, secret),
+            run,
+        }
+    }
+
+    fn claim(&self, role: &str, nonces: [Nonce; 2], hello: &Hello) -> Vec<u8> {
+        let texts = format!("{:?}", [role, &self.run, &hello.host, &hello.version]);
+        [texts.as_bytes(), nonces.as_flattened()].concat()
+    }
+
+    fn prove(&self, claim: &[u8]) -> Vec<u8> {
+        hmac::sign(&self.secret, claim).as_ref().to_vec()
+    }
+
+    fn accepts(&self, claim: &[u8], proof: &[u8]) -> bool {
+        hmac::verify(&self.secret, claim, proof).is_ok()
+    }
+}
+
+fn new_nonce() -> io::Result<Nonce> {
+    let mut nonce = Nonce::default();
+    SystemRandom::new()
+        .fill(&mut nonce)
+        .map_err(|_| io::Error::other("no random numbers"))?;
+    Ok(nonce)
+}
+
+/// A peer that has proved itself, and waits for an answer.
+pub(super) struct Applicant {
+    pub hello: Hello,
+    welcome: Answer,
+}
+
+impl Applicant {
+    /// The leader's side. It proves nothing to a peer that has not proved itself.
+    pub fn hear(channel: &mut Channel, key: &RunKey) -> io::Result<Self> {
+        channel.get_ref().set_read_timeout(Some(PATIENCE))?;
+        let own_nonce = new_nonce()?;
+        send(
+            channel.get_ref(),
+            &Challenge {
+                rdmascope_test: own_nonce,
+            },
+        )?;
+        let hello: Hello = receive(channel, MAX_GREETING_BYTES)?;
+        let nonces = [own_nonce, hello.nonce];
+        if !key.accepts(&key.claim("follower", nonces, &hello), &hello.proof) {
+            refuse(
+                channel,
+                "it leads another run, or has other --hosts or another secret",
+            )?;
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        let welcome = Answer::Welcome(key.prove(&key.claim("leader", nonces, &hello)));
+        Ok(Self { hello, welcome })
+    }
+
+    pub fn welcome(&self, channel: &Channel) -> io::Result<()> {
+        send(channel.get_ref(), &self.welcome)
+    }
+}
+
+pub(super) fn refuse(channel: &Channel, reason: &str) -> io::Result<()> {
+    send(channel.get_ref(), &Answer::Refused(reason.to_owned()))
+}
+
+/// The follower's side. The inner error is the reason why the two cannot work together.
+pub(super) fn apply(
+    channel: &mut Channel,
+    key: &RunKey,
+    host: &str,
+) -> io::Result<Result<(), String>> {
+    channel.get_ref().set_read_timeout(Some(PATIENCE))?;
+    let challenge: Challenge = receive(channel, MAX_GREETING_BYTES)?;
+    let mut hello = Hello {
+        host: host.to_owned(),
+        version: own_version(),
+        nonce: new_nonce()?,
+        proof: Vec::new(),
+    };
+    let nonces = [challenge.rdmascope_test, hello.nonce];
+    hello.proof = key.prove(&key.claim("follower", nonces, &hello));
+    send(channel.get_ref(), &hello)?;
+    Ok(match receive(channel, MAX_GREETING_BYTES)? {
+        Answer::Welcome(proof) if key.accepts(&key.claim("leader", nonces, &hello), &proof) => {
+            Ok(())
+        }
+        Answer::Welcome(_) => Err("it did not prove that it belongs to this run".into()),
+        Answer::Refused(reason) => Err(reason),
+    })
+}

@@ -1,0 +1,167 @@
+//! The host that leads a test: it gathers the others, runs the course, and collects their readings.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashSet},
+    thread,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+
+use super::{
+    Run, Worker, course,
+    live_crew::{LiveCrew, NONSENSE},
+    meeting::Meeting,
+    messages::{Order, Reply},
+};
+use crate::{
+    capture::traffic::{Endpoint, TestHost, TrafficTest},
+    diagnose::traffic::FlowResult,
+    model::{Fabric, PathMap},
+    types::{commonest, words},
+};
+
+/// The readings of more hosts would make the run too large to save.
+const MOST_CAPTURES: usize = 256;
+/// The leader's own worker ends with the process.
+const NO_END: Duration = Duration::from_secs(366 * 86400);
+const MOST_PAIRS: usize = 1 << 18;
+
+/// The others wait until it is dropped, and then exit with its code.
+pub(crate) struct Leader<'a> {
+    run: &'a Run,
+    meeting: Meeting,
+    pub exit_code: u8,
+}
+
+impl Drop for Leader<'_> {
+    fn drop(&mut self) {
+        self.meeting.end(self.exit_code);
+    }
+}
+
+impl<'a> Leader<'a> {
+    /// `absences` are those of the hosts before this one in the list, which should have led.
+    pub(super) fn gather(
+        run: &'a Run,
+        mut worker: Worker,
+        absences: &[String],
+        failure_code: u8,
+    ) -> Result<Self> {
+        let roster = &run.roster;
+        let meeting = Meeting::new(&roster.hosts, run.key.clone())?;
+        for (place, absence) in absences.iter().enumerate() {
+            meeting.dismiss(place, absence);
+        }
+        let mut channel = meeting.seat_self(roster.own)?;
+        thread::Builder::new().spawn(move || worker.follow(&mut channel, NO_END))?;
+        if roster.hosts.len() > absences.len() + 1 {
+            meeting
+                .listen(run.tcp_port)
+                .with_context(|| format!("cannot listen on TCP port {}; another test may be running, or choose one with --tcp-port", run.tcp_port))?;
+            let patience = words::span(run.patience);
+            (run.say)(&format!(
+                "waiting up to {patience} for {}",
+                words::count(roster.hosts.len() - 1, "other host")
+            ));
+            meeting.wait_for_hosts(run.patience, &format!("did not join within {patience}"));
+        }
+        Ok(Self {
+            run,
+            meeting,
+            exit_code: failure_code,
+        })
+    }
+
+    fn ask_each(
+        &self,
+        hosts: impl Iterator<Item = usize>,
+        order: fn() -> Order,
+    ) -> BTreeMap<usize, Reply> {
+        self.meeting.ask(
+            hosts.map(|host| (host, order())).collect(),
+            self.run.patience,
+        )
+    }
+
+    /// A test that has its hosts and their ports, and has sent nothing yet.
+    pub fn list_ports(&self) -> Result<TrafficTest> {
+        let host = |name: &String| TestHost {
+            name: name.clone(),
+            ..TestHost::default()
+        };
+        let mut test = TrafficTest {
+            extent: self.run.extent,
+            hosts: self.run.roster.hosts.iter().map(host).collect(),
+            ..TrafficTest::default()
+        };
+        for (host, reply) in self.ask_each(0..test.hosts.len(), || Order::ListPorts) {
+            match reply {
+                Reply::Ports(ports) => test
+                    .endpoints
+                    .extend(ports.into_iter().map(|port| Endpoint { host, ..port })),
+                _ => self.meeting.dismiss(host, NONSENSE),
+            }
+        }
+        let ports = test.endpoints.len();
+        let partners = if test.extent.cross_rails {
+            ports
+        } else {
+            test.hosts.len()
+        };
+        ensure!(
+            !test.extent.all_pairs || ports * partners / 2 <= MOST_PAIRS,
+            "--all-pairs would make more than the limit of {} pairs; give fewer hosts",
+            words::number(MOST_PAIRS)
+        );
+        Ok(test)
+    }
+
+    pub fn send_traffic(&self, test: &mut TrafficTest, fabrics: &[Fabric]) {
+        let mut crew = LiveCrew {
+            meeting: &self.meeting,
+            patience: self.run.patience,
+        };
+        course::run(test, &mut crew, fabrics, self.run.time_limit, &self.run.say);
+        for (host, reply) in self.ask_each(0..test.hosts.len(), || Order::Sample) {
+            test.hosts[host].has_problem = matches!(reply, Reply::Sampled { has_problem: true });
+        }
+        for (host, reply) in self.ask_each(worth_reading(test).into_iter(), || Order::SendCapture) {
+            if let Reply::Capture(capture) = reply {
+                test.hosts[host].capture = Some(capture);
+            }
+        }
+        for (place, host) in test.hosts.iter_mut().enumerate() {
+            host.absence = self.meeting.absence(place);
+        }
+    }
+}
+
+/// The hosts with the most flows that went wrong, then those that are odd in any other way, then any.
+fn worth_reading(test: &TrafficTest) -> Vec<usize> {
+    let mut hosts = (0..test.hosts.len()).collect_vec();
+    if hosts.len() <= MOST_CAPTURES {
+        return hosts;
+    }
+    let results = FlowResult::all(&PathMap::of(test), &test.trials);
+    let bad = results.iter().filter(|result| result.symptom.is_some());
+    let bad_flows = bad
+        .flat_map(|result| [result.flow.from, result.flow.to])
+        .counts_by(|own| test.endpoints[own].host);
+    let usable = test
+        .endpoints
+        .iter()
+        .filter(|endpoint| endpoint.obstacle.is_none());
+    let ports = usable.counts_by(|endpoint| endpoint.host);
+    let usual_ports = commonest(ports.values()).map(|(count, _)| count);
+    let odd: HashSet<usize> = hosts
+        .iter()
+        .copied()
+        .filter(|host| test.hosts[*host].has_problem || ports.get(host) != usual_ports)
+        .collect();
+    hosts.sort_by_key(|host| Reverse((bad_flows.get(host), odd.contains(host))));
+    hosts.truncate(MOST_CAPTURES);
+    hosts
+}

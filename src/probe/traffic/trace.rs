@@ -1,0 +1,182 @@
+//! The routers on a RoCE flow's path, by UDP probes with its own addresses and ports. It needs no privilege.
+
+use std::{
+    io::{self, IoSliceMut},
+    net::{Ipv4Addr, SocketAddrV4},
+    os::fd::AsRawFd,
+    time::{Duration, Instant},
+};
+
+use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt, sockopt::Ipv4RecvErr};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use socket2::{Domain, Socket, Type};
+
+use crate::capture::traffic::{Endpoint, Flow, Hop, Route};
+
+const ROCE_PORT: u16 = 4791;
+/// That of traceroute. The destination's kernel answers it, and its adapter takes no notice.
+const HARMLESS_PORT: u16 = 33434;
+/// A Clos network of four tiers has seven.
+const MOST_HOPS: u8 = 8;
+/// Switches limit their answers, so a silent hop is asked again.
+const WAITS: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(600)];
+/// So many other paths are tried where one is silent.
+const SPARE_SCOUTS: usize = 6;
+const TIME_EXCEEDED: u8 = 11;
+
+/// The route of the flow with each label. Without a usable socket, nothing is known of it.
+pub(crate) fn trace(own: &Endpoint, to: Ipv4Addr, labels: &[u16]) -> Vec<Route> {
+    let traced = distance(own, to).and_then(|distance| follow(own, to, labels, distance));
+    traced.unwrap_or_else(|_| vec![Route::default(); labels.len()])
+}
+
+/// How many routers a probe can go to without reaching the adapter, which would count it as a bad packet.
+#[derive(Clone, Copy, Default)]
+struct Distance {
+    routers: u8,
+    /// The destination has answered from just behind them.
+    is_whole: bool,
+}
+
+fn distance(own: &Endpoint, to: Ipv4Addr) -> io::Result<Distance> {
+    let destination = SocketAddrV4::new(to, HARMLESS_PORT);
+    let scouts = (0..=SPARE_SCOUTS).map(|_| Prober::new(own, 0, destination));
+    let scouts: Vec<Prober> = scouts.collect::<io::Result<_>>()?;
+    let mut distance = Distance::default();
+    for ttl in 1..=MOST_HOPS + 1 {
+        let mut answers = ask(&[&scouts[0]], ttl, WAITS[0]);
+        let is_useful = |answer: &Answer| answer.has_expired || answer.from == to;
+        if !answers.iter().flatten().any(is_useful) {
+            answers = ask(&Vec::from_iter(&scouts), ttl, WAITS[1]);
+        }
+        if answers.iter().flatten().any(|answer| answer.from == to) {
+            // After a silent hop it may have been the destination that was silent.
+            distance.is_whole = distance.routers + 1 == ttl;
+            break;
+        }
+        if answers.iter().flatten().any(is_useful) {
+            distance.routers = ttl.min(MOST_HOPS);
+        } else if ttl >= distance.routers + 2 {
+            break;
+        }
+    }
+    Ok(distance)
+}
+
+fn follow(
+    own: &Endpoint,
+    to: Ipv4Addr,
+    labels: &[u16],
+    distance: Distance,
+) -> io::Result<Vec<Route>> {
+    let destination = SocketAddrV4::new(to, ROCE_PORT);
+    let prober = |label: &u16| Prober::new(own, Flow::udp_port(*label), destination);
+    let probers: Vec<Prober> = labels.iter().map(prober).collect::<io::Result<_>>()?;
+    let empty = Route {
+        hops: vec![None; distance.routers.into()],
+        is_whole: distance.is_whole,
+    };
+    let mut routes = vec![empty; labels.len()];
+    for (hop, ttl) in (1..=distance.routers).enumerate() {
+        let mut silent: Vec<usize> = (0..labels.len()).collect();
+        for wait in WAITS {
+            let asked: Vec<&Prober> = silent.iter().map(|flow| &probers[*flow]).collect();
+            for (flow, answer) in std::mem::take(&mut silent)
+                .into_iter()
+                .zip(ask(&asked, ttl, wait))
+            {
+                let hops = &mut routes[flow].hops;
+                match answer.map(|answer| Hop::Router(answer.from)) {
+                    None => silent.push(flow),
+                    // A router without a route says so to every later probe too.
+                    repeated if hops.contains(&repeated) => {}
+                    new => hops[hop] = new,
+                }
+            }
+        }
+    }
+    Ok(routes)
+}
+
+#[derive(Clone, Copy)]
+struct Answer {
+    from: Ipv4Addr,
+    /// The probe ran out of hops there, and was not refused.
+    has_expired: bool,
+}
+
+/// Sends one probe on each socket, and waits for all their answers.
+fn ask(probers: &[&Prober], ttl: u8, wait: Duration) -> Vec<Option<Answer>> {
+    for prober in probers {
+        prober.send(ttl);
+    }
+    let deadline = Instant::now() + wait;
+    let mut answers = vec![None; probers.len()];
+    loop {
+        let mut waiting = Vec::new();
+        for (prober, answer) in probers.iter().zip(&mut answers) {
+            if answer.is_none() {
+                *answer = prober.answer(ttl);
+            }
+            if answer.is_none() {
+                waiting.push(PollFd::new(&prober.0, PollFlags::ERR));
+            }
+        }
+        let left = deadline.checked_duration_since(Instant::now());
+        match left.and_then(|left| Timespec::try_from(left).ok()) {
+            Some(left) if !waiting.is_empty() => drop(poll(&mut waiting, Some(&left))),
+            _ => return answers,
+        }
+    }
+}
+
+struct Prober(Socket);
+
+impl Prober {
+    fn new(own: &Endpoint, source_port: u16, to: SocketAddrV4) -> io::Result<Self> {
+        let address = own.traceable_address().ok_or(io::ErrorKind::Unsupported)?;
+        let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
+        // Flows to two peers may have one label.
+        socket.set_reuse_address(source_port != 0)?;
+        socket.set_nonblocking(true)?;
+        socket.set_tos_v4(own.traffic_class.into())?;
+        setsockopt(&socket, Ipv4RecvErr, &true)?;
+        if let Some(netdev) = own.gid.as_ref().and_then(|gid| gid.netdev.as_ref()) {
+            // Before Linux 5.7 this takes privilege, and the host's routes must then do.
+            let _ = socket.bind_device(Some(netdev.as_bytes()));
+        }
+        socket.bind(&SocketAddrV4::new(address, source_port).into())?;
+        socket.connect(&to.into())?;
+        Ok(Self(socket))
+    }
+
+    /// A probe that cannot be sent is a hop that does not answer.
+    fn send(&self, ttl: u8) {
+        // A late answer would make the sending fail.
+        while self.answer(0).is_some() {}
+        let _ = self
+            .0
+            .set_ttl_v4(ttl.into())
+            .and_then(|()| self.0.send(&[ttl]));
+    }
+
+    /// Most routers quote the probe, which tells a late answer to an earlier one from this one's.
+    fn answer(&self, ttl: u8) -> Option<Answer> {
+        loop {
+            let (mut quoted, mut control) = ([ttl], [0; 128]);
+            let mut parts = [IoSliceMut::new(&mut quoted)];
+            let (socket, flags) = (self.0.as_raw_fd(), MsgFlags::MSG_ERRQUEUE);
+            let message = recvmsg::<()>(socket, &mut parts, Some(&mut control), flags).ok()?;
+            let answer = message.cmsgs().ok()?.find_map(|control| match control {
+                ControlMessageOwned::Ipv4RecvErr(error, Some(from)) => Some(Answer {
+                    from: u32::from_be(from.sin_addr.s_addr).into(),
+                    has_expired: error.ee_type == TIME_EXCEEDED,
+                }),
+                _ => None,
+            });
+            if answer.is_some() && quoted == [ttl] {
+                return answer;
+            }
+        }
+    }
+}
