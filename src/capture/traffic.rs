@@ -152,7 +152,7 @@ pub(crate) struct Route {
     pub is_whole: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(untagged)]
 pub(crate) enum Hop {
     Router(Ipv4Addr),

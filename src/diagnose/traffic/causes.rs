@@ -1,13 +1,13 @@
 //! Blames gathered into causes: both directions of a cable, all adapters of a host, and all rails are one each.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use itertools::Itertools;
 
 use super::{Blame, Reach, Symptom};
 use crate::{
     capture::traffic::EndpointId,
-    model::{PathMap, PathPart, SwitchLink},
+    model::{PathMap, PathPart, SwitchId, SwitchLink},
 };
 
 pub(super) struct Cause {
@@ -50,7 +50,8 @@ pub(super) fn gather(map: &PathMap, blames: &[&Blame]) -> Vec<Cause> {
         PathPart::Cable(link) => Some(by_its_other_direction(map, link)),
         _ => None,
     });
-    let cables = cables.collect_vec();
+    let mut cables = cables.collect_vec();
+    cables.extend(between_dead_ends(map, &cables));
     let mut causes: Vec<Cause> = Vec::new();
     for blame in blames {
         let sharpened = |part| match part {
@@ -90,6 +91,51 @@ fn by_its_other_direction(map: &PathMap, link: SwitchLink) -> SwitchLink {
     });
     let fitting = known.filter(|other| is_one_way(other) && may_be_one_cable(map, link, *other));
     fitting.exactly_one().unwrap_or(link)
+}
+
+/// A cable that is dead both ways ends traces at the switch on each side. Two such switches are its ends if
+/// their places in the network call for a cable between them: a neighbour of one is joined to one of the other.
+fn between_dead_ends(map: &PathMap, blamed: &[SwitchLink]) -> Vec<SwitchLink> {
+    let dead_ends = blamed
+        .iter()
+        .filter_map(|link| link.from.xor(link.to))
+        .unique()
+        .collect_vec();
+    if dead_ends.len() < 2 {
+        return Vec::new();
+    }
+    let known = map.parts.iter().filter_map(|part| match part {
+        PathPart::Link(link) => link.from.zip(link.to),
+        _ => None,
+    });
+    let joined: HashSet<(SwitchId, SwitchId)> = known
+        .flat_map(|(one, other)| [(one, other), (other, one)])
+        .collect();
+    let neighbours = joined.iter().copied().into_group_map();
+    let may_be_joined = |(one, other): &(SwitchId, SwitchId)| {
+        let [near, far] =
+            [one, other].map(|switch| neighbours.get(switch).map_or(&[][..], Vec::as_slice));
+        itertools::iproduct!(near, far).any(|(near, far)| joined.contains(&(*near, *far)))
+    };
+    let possible = dead_ends
+        .into_iter()
+        .tuple_combinations()
+        .filter(may_be_joined)
+        .collect_vec();
+    let chances = possible
+        .iter()
+        .flat_map(|(one, other)| [*one, *other])
+        .counts();
+    let certain = possible
+        .iter()
+        .filter(|(one, other)| chances[one] == 1 && chances[other] == 1);
+    certain
+        .map(|(one, other)| SwitchLink {
+            from: Some(*one),
+            to: Some(*other),
+            entry: None,
+        })
+        .collect()
 }
 
 fn may_be_one_cable(map: &PathMap, one: SwitchLink, other: SwitchLink) -> bool {

@@ -71,9 +71,19 @@ pub(super) fn label(map: &PathMap, part: PathPart) -> String {
         }
         PathPart::Cable(link) | PathPart::Link(link) => {
             let ends = [map.reversed(link), link].map(|direction| far_end_label(map, direction));
+            let has_both_ports = !matches!(
+                map.reversed(link).entry.and(link.entry),
+                None | Some(Entry::Any)
+            );
             match ends {
-                [Some(one), Some(other)] => format!("the cable {one} <-> {other}"),
-                ends => format!("an uplink of {}", ends.iter().flatten().join("")),
+                [Some(one), Some(other)] if has_both_ports => {
+                    format!("the cable {one} <-> {other}")
+                }
+                [Some(one), Some(other)] => format!("a cable between {one} and {other}"),
+                ends => format!(
+                    "a cable between {} and another switch",
+                    ends.iter().flatten().join("")
+                ),
             }
         }
         PathPart::Switch(id) => map.switches.all[id].label(map.test),

@@ -22,7 +22,9 @@ use crate::{
 /// Pairs whose first flow is traced again, to see that a flow keeps to one path.
 const RETRACED_PAIRS: usize = 64;
 const TRACED_PAIRS_AT_ONCE: u8 = 8;
-const FLOWS_OF_A_NEW_PAIR: usize = 16;
+/// Enough that two such pairs are likely to cross any one of 32 spines.
+const FLOWS_OF_A_NEW_PAIR: usize = 48;
+const MOST_MEETINGS_OF_NEW_PAIRS: usize = 3;
 const MOST_RETEST_PASSES: usize = 10;
 /// In one pass. What does not fit waits for the next.
 const MOST_RETEST_ROUNDS: usize = 8;
@@ -56,6 +58,7 @@ pub(super) struct Course<'a> {
     pairs: BTreeMap<Pair, usize>,
     trials: Vec<Trial>,
     rounds: u32,
+    meetings_of_new_pairs: usize,
     ran_out_of_time: bool,
 }
 
@@ -77,6 +80,7 @@ pub(super) fn run(
         pairs: BTreeMap::new(),
         trials: Vec::new(),
         rounds: 0,
+        meetings_of_new_pairs: 0,
         ran_out_of_time: false,
     };
     course.find_paths(test);
@@ -207,11 +211,11 @@ impl Course<'_> {
         let plan = retests::plan(map, &results, |flow| {
             is_present(flow.from) && is_present(flow.to)
         });
-        let new_pairs = plan
-            .new_pairs
-            .into_iter()
-            .filter(|pair| !self.pairs.contains_key(pair))
-            .collect_vec();
+        let mut new_pairs = Vec::new();
+        if !plan.new_pairs.is_empty() && self.meetings_of_new_pairs < MOST_MEETINGS_OF_NEW_PAIRS {
+            self.meetings_of_new_pairs += 1;
+            new_pairs.extend(&plan.new_pairs);
+        }
         if self.ran_out_of_time || plan.flows.is_empty() && new_pairs.is_empty() {
             return None;
         }

@@ -12,6 +12,8 @@ mod roster;
 mod rounds;
 mod routes;
 mod saved;
+#[cfg(test)]
+mod simulation;
 mod survey;
 mod worker;
 

@@ -125,12 +125,12 @@ fn along_a_rail(ports: &[EndpointId]) -> Vec<Pair> {
     pairs
 }
 
-/// For each end of a bad flow, new partners whose paths share that end's side of it and no more.
-/// They are on another rail if its own has no third leaf.
+/// New partners for each end of a bad flow. One is on its own rail, which tells the two adapters apart. Two are on a
+/// third leaf, which tells the cables at one end from those at the other, and may take another rail.
 pub(super) fn other_partners(
     map: &PathMap,
     flow: Flow,
-    is_sound: impl Fn(EndpointId) -> bool,
+    is_wanted: impl Fn(Pair, EndpointId) -> bool,
 ) -> Vec<Pair> {
     let endpoints = &map.test.endpoints;
     let leaves = [flow.from, flow.to].map(|own| map.switches.leaf_of(own));
@@ -141,19 +141,18 @@ pub(super) fn other_partners(
             endpoint.obstacle.is_none()
                 && endpoint.host != endpoints[own].host
                 && endpoint.port.is_ethernet == endpoints[own].port.is_ethernet
-                && ![flow.from, flow.to].contains(other)
-                && is_sound(*other)
+                && is_wanted(Pair::of(own, *other), *other)
         };
-        let drawbacks = |other: &EndpointId| {
-            let leaf = map.switches.leaf_of(*other);
-            (
-                leaf.is_some() && leaves.contains(&leaf),
-                map.rails[*other] != map.rails[own],
-            )
-        };
-        let after_own = (own..endpoints.len()).chain(0..own);
-        let best = after_own.filter(is_fit).min_by_key(drawbacks);
-        pairs.extend(best.map(|other| Pair::of(own, other)));
+        let fit = (own..endpoints.len()).chain(0..own).filter(is_fit);
+        let (same_rail, other_rails): (Vec<EndpointId>, Vec<EndpointId>) =
+            fit.partition(|other| map.rails[*other] == map.rails[own]);
+        let in_order = same_rail.into_iter().chain(other_rails);
+        let is_on_third_leaf = |other: &EndpointId| !leaves.contains(&map.switches.leaf_of(*other));
+        let chosen = in_order
+            .clone()
+            .take(1)
+            .chain(in_order.filter(is_on_third_leaf).take(2));
+        pairs.extend(chosen.map(|other| Pair::of(own, other)));
     }
     pairs
 }

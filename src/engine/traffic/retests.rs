@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::partners::{Pair, other_partners};
 use crate::{
-    capture::traffic::Flow,
+    capture::traffic::{EndpointId, Flow},
     diagnose::traffic::{Blame, FlowResult, Reach, Symptom, blame, parts_of},
     model::{PartId, PathMap, PathPart},
 };
@@ -134,13 +134,15 @@ impl Narrower<'_> {
                     .filter_map(|flow| Some((self.overlap(flow, blame, by_whole.len())?, flow)));
                 let best = scored.k_smallest(NEW_FLOWS_FOR_EACH_SUSPECT).collect_vec();
                 if best.is_empty() && by_whole.len() > 1 {
-                    let is_sound =
-                        |own| !self.is_suspected(own) && can_run(Pair::of(own, own).flow(0));
-                    retests.new_pairs.extend(other_partners(
-                        self.map,
-                        self.results[blame.flows[0]].flow,
-                        is_sound,
-                    ));
+                    let is_wanted = |pair: Pair, partner| {
+                        !self.map.has_path(pair.flow(0))
+                            && can_run(pair.flow(0))
+                            && self.is_sound(partner, blame)
+                    };
+                    let example = self.results[blame.flows[0]].flow;
+                    retests
+                        .new_pairs
+                        .extend(other_partners(self.map, example, is_wanted));
                 }
                 retests
                     .flows
@@ -194,11 +196,14 @@ impl Narrower<'_> {
         (culprits == 1 || met.len() < culprits).then_some(met.len())
     }
 
-    fn is_suspected(&self, endpoint: usize) -> bool {
-        let mut wholes = self
+    /// Whether no other blame falls on a port or on its leaf.
+    fn is_sound(&self, endpoint: EndpointId, blame: &Blame) -> bool {
+        let leaf = self.map.switches.leaf_of(endpoint).map(PathPart::Switch);
+        let others = self
             .suspects
             .iter()
-            .map(|id| self.map.whole(self.map.part(*id)));
-        wholes.any(|whole| whole == PathPart::Adapter(endpoint))
+            .filter(|id| !blame.suspects.contains(id));
+        let mut wholes = others.map(|id| self.map.whole(self.map.part(*id)));
+        !wholes.any(|whole| whole == PathPart::Adapter(endpoint) || Some(whole) == leaf)
     }
 }

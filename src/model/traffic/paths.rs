@@ -140,6 +140,10 @@ impl<'a> PathMap<'a> {
         &self.paths[&flow]
     }
 
+    pub fn has_path(&self, flow: Flow) -> bool {
+        self.paths.contains_key(&flow)
+    }
+
     /// In no particular order.
     pub fn paths(&self) -> impl Iterator<Item = (Flow, &Path)> {
         self.paths.iter().map(|(flow, path)| (*flow, path))
@@ -244,6 +248,10 @@ impl<'a> PathMap<'a> {
         let route = self.route(flow);
         let hops = route.map_or(&[][..], |route| &route.hops);
         let Some(last_answer) = hops.iter().rposition(Option::is_some) else {
+            // With one leaf unknown, the two may be the same.
+            if first.is_none() || last.is_none() {
+                return Vec::new();
+            }
             return vec![unseen(first, None), unseen(None, last)];
         };
         let mut links: Vec<SwitchLink> = Vec::new();
@@ -257,7 +265,7 @@ impl<'a> PathMap<'a> {
             at = link.to;
             links.push(link);
         }
-        if at != last || last.is_none() {
+        if last.is_some() && at != last {
             // Packets may have ended here, so nothing further on is claimed for them.
             let is_next_to_last =
                 route.is_some_and(|route| route.is_whole) && last_answer + 2 == hops.len();

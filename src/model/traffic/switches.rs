@@ -4,7 +4,7 @@
 //! links they answer from one address of their own, which names only the switch.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     net::Ipv4Addr,
 };
 
@@ -115,6 +115,35 @@ impl<'a> Joiner<'a> {
             }
         }
     }
+
+    /// A port that is cut off hears no router. Its leaf is where the traces towards it end, unless they end at
+    /// several switches that lead on elsewhere: those are the spines above a dead leaf.
+    fn add_leaves_of_silent_ports(&mut self, routes: &[(Flow, &Route)]) {
+        let mut ends: BTreeMap<EndpointId, Vec<Hop>> = BTreeMap::new();
+        for (flow, route) in routes.iter().filter(|(_, route)| !route.is_whole) {
+            if let Some(&Some(last)) = route.hops.last()
+                && !self.places.contains_key(&Alias::LeafOf(flow.to))
+            {
+                ends.entry(flow.to).or_default().push(last);
+            }
+        }
+        if ends.is_empty() {
+            return;
+        }
+        let before_last = routes
+            .iter()
+            .filter_map(|(_, route)| route.hops.split_last());
+        let leading_on: HashSet<&Hop> = before_last.flat_map(|(_, hops)| hops).flatten().collect();
+        for (endpoint, ends) in ends {
+            let is_one_hop = ends.iter().all_equal();
+            for end in ends
+                .iter()
+                .filter(|end| is_one_hop || !leading_on.contains(end))
+            {
+                self.join(Alias::LeafOf(endpoint), Alias::of(*end));
+            }
+        }
+    }
 }
 
 impl<'a> Switches<'a> {
@@ -144,6 +173,7 @@ impl<'a> Switches<'a> {
         for (address, mate) in mates.iter().sorted() {
             joiner.join(Alias::Faces(*address), Alias::Answers(*mate));
         }
+        joiner.add_leaves_of_silent_ports(routes);
         let mut switches = Self {
             all: Vec::new(),
             ids: HashMap::new(),
