@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::{Blame, FlowResult, Symptom, names};
+use super::{Blame, FlowResult, Reach, Symptom, names};
 use crate::{
-    capture::traffic::EndpointId,
+    capture::traffic::{EndpointId, TrafficTest},
     catalog::Rule,
     diagnose::{Observation, Report, Scope, Severity},
-    model::PathMap,
+    model::{PartId, PathMap, PathPart, SwitchId},
     types::words,
 };
 
@@ -148,4 +148,76 @@ fn why_paths_are_unknown(map: &PathMap, results: &[FlowResult]) -> Option<&'stat
     } else {
         "no cable between switches can be named, as no router answered on the way"
     })
+}
+
+/// A flow that is free of it is free of all that the test looks for.
+pub(crate) fn last_symptom(test: &TrafficTest) -> Symptom {
+    if test.extent.bandwidth {
+        Symptom::Slow
+    } else {
+        Symptom::Delayed
+    }
+}
+
+/// The directions of adapters and cables that no sound flow has taken, other than those at a suspect.
+pub(crate) fn hidden_parts(
+    map: &PathMap,
+    results: &[FlowResult],
+    suspects: &HashSet<PartId>,
+) -> Vec<PartId> {
+    let mut is_cleared = vec![false; map.parts.len()];
+    for result in results
+        .iter()
+        .filter(|result| result.passed(last_symptom(map.test)))
+    {
+        for id in &map.path(result.flow).parts {
+            is_cleared[*id as usize] = true;
+        }
+    }
+    let blamed: HashSet<PathPart> = suspects.iter().map(|id| map.whole(map.part(*id))).collect();
+    let is_blamed = |switch: Option<SwitchId>| {
+        switch.is_some_and(|switch| blamed.contains(&PathPart::Switch(switch)))
+    };
+    let is_hidden = |id: &PartId| {
+        let part = map.part(*id);
+        let counts = match part {
+            PathPart::Link(link) => {
+                !link.is_vague() && !is_blamed(link.from) && !is_blamed(link.to)
+            }
+            PathPart::Sender(own) | PathPart::Receiver(own) => {
+                !is_blamed(map.switches.leaf_of(own))
+            }
+            _ => false,
+        };
+        counts && !is_cleared[*id as usize] && !blamed.contains(&map.whole(part))
+    };
+    let has_blamed_rail = blamed.iter().any(|part| matches!(part, PathPart::Rail(_)));
+    // Everything lies behind the fault of a whole rail.
+    if has_blamed_rail {
+        return Vec::new();
+    }
+    (0..map.parts.len() as PartId).filter(is_hidden).collect()
+}
+
+pub(super) fn note_hidden_parts(
+    map: &PathMap,
+    results: &[FlowResult],
+    proved: &[&Blame],
+    report: &mut Report,
+) {
+    let sure = proved
+        .iter()
+        .filter(|blame| blame.reach == Reach::EveryFlow);
+    let suspects: HashSet<PartId> = sure.flat_map(|blame| &blame.suspects).copied().collect();
+    if suspects.is_empty() {
+        return;
+    }
+    for id in hidden_parts(map, results, &suspects) {
+        let reason = "no sound flow went through these, so test again after the repair";
+        report.skip(
+            Rule::LowBandwidth,
+            reason,
+            names::label(map, map.whole(map.part(id))),
+        );
+    }
 }

@@ -18,6 +18,7 @@ use self::hosts::HostEvidence;
 pub(crate) use self::{
     blame::{Blame, Reach, blame, parts_of},
     changes::differences_between,
+    coverage::{hidden_parts, last_symptom},
     hosts::has_problem,
     names::{rail_name, udp_port},
     results::{FlowResult, Symptom, quantile},
@@ -53,6 +54,7 @@ pub(crate) fn judge<'a>(
     let mut report = Report::default();
     setup::check(&map, &evidence, &mut report);
     coverage::check(&map, &results, &unproved, &mut report);
+    coverage::note_hidden_parts(&map, &results, &proved, &mut report);
 
     let mut causes = causes::gather(&map, &proved);
     causes.sort_by_key(|cause| (cause.reach, cause.symptom, Reverse(cause.flows.len())));

@@ -130,7 +130,7 @@ fn along_a_rail(ports: &[EndpointId]) -> Vec<Pair> {
 pub(super) fn other_partners(
     map: &PathMap,
     flow: Flow,
-    is_wanted: impl Fn(Pair, EndpointId) -> bool,
+    is_wanted: impl Fn(Pair) -> bool,
 ) -> Vec<Pair> {
     let endpoints = &map.test.endpoints;
     let leaves = [flow.from, flow.to].map(|own| map.switches.leaf_of(own));
@@ -141,7 +141,7 @@ pub(super) fn other_partners(
             endpoint.obstacle.is_none()
                 && endpoint.host != endpoints[own].host
                 && endpoint.port.is_ethernet == endpoints[own].port.is_ethernet
-                && is_wanted(Pair::of(own, *other), *other)
+                && is_wanted(Pair::of(own, *other))
         };
         let fit = (own..endpoints.len()).chain(0..own).filter(is_fit);
         let (same_rail, other_rails): (Vec<EndpointId>, Vec<EndpointId>) =

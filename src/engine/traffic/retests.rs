@@ -10,7 +10,9 @@ use itertools::Itertools;
 use super::partners::{Pair, other_partners};
 use crate::{
     capture::traffic::{EndpointId, Flow},
-    diagnose::traffic::{Blame, FlowResult, Reach, Symptom, blame, parts_of},
+    diagnose::traffic::{
+        Blame, FlowResult, Reach, Symptom, blame, hidden_parts, last_symptom, parts_of,
+    },
     model::{PartId, PathMap, PathPart},
 };
 
@@ -20,6 +22,8 @@ const NEW_FLOWS_FOR_EACH_SUSPECT: usize = 2;
 const FEWEST_FLOWS: usize = 3;
 /// Beyond so many faults, the others are named with all their suspects.
 const MOST_BLAMES_TO_NARROW: usize = 64;
+
+const MOST_NEW_PAIRS: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Retests {
@@ -46,27 +50,32 @@ pub(super) fn plan(
         .flows
         .extend(in_turns.filter_map(|(_, result)| Some((result.flow, result.symptom?))));
 
-    let is_open = |blame: &&Blame| {
-        let has_lasted = blame.flows.iter().any(|flow| results[*flow].bad_trials > 1);
-        blame.reach == Reach::EveryFlow
-            && has_lasted
-            && (blame.culprits(map).len() > 1 || blame.flows.len() < FEWEST_FLOWS)
-    };
-    let open = blames
+    let sure = blames
         .iter()
-        .filter(is_open)
-        .take(MOST_BLAMES_TO_NARROW)
+        .filter(|blame| blame.reach == Reach::EveryFlow)
         .collect_vec();
-    if !open.is_empty() {
-        let sure = blames
-            .iter()
-            .filter(|blame| blame.reach == Reach::EveryFlow);
-        let narrower = Narrower {
+    let has_lasted = |blame: &&Blame| blame.flows.iter().any(|flow| results[*flow].bad_trials > 1);
+    let lasting = sure.iter().copied().filter(has_lasted).collect_vec();
+    if !lasting.is_empty() {
+        let finder = FlowFinder {
             map,
             results,
-            suspects: sure.flat_map(|blame| &blame.suspects).copied().collect(),
+            can_run: &can_run,
+            suspects: sure
+                .iter()
+                .flat_map(|blame| &blame.suspects)
+                .copied()
+                .collect(),
         };
-        narrower.add_telling_flows(&open, &can_run, &mut retests);
+        let is_open =
+            |blame: &&Blame| blame.culprits(map).len() > 1 || blame.flows.len() < FEWEST_FLOWS;
+        let open = lasting
+            .into_iter()
+            .filter(is_open)
+            .take(MOST_BLAMES_TO_NARROW)
+            .collect_vec();
+        finder.add_telling_flows(&open, &mut retests);
+        finder.add_flows_for_hidden_parts(&mut retests);
     }
     retests.flows = retests
         .flows
@@ -96,21 +105,17 @@ fn to_repeat<'a>(
     unproved
 }
 
-struct Narrower<'a> {
+struct FlowFinder<'a> {
     map: &'a PathMap<'a>,
     results: &'a [FlowResult<'a>],
+    can_run: &'a dyn Fn(Flow) -> bool,
     /// Those of every blame.
     suspects: HashSet<PartId>,
 }
 
-impl Narrower<'_> {
-    fn add_telling_flows(
-        &self,
-        open: &[&Blame],
-        can_run: impl Fn(Flow) -> bool,
-        retests: &mut Retests,
-    ) {
-        let through = self.flows_through(open);
+impl FlowFinder<'_> {
+    fn add_telling_flows(&self, open: &[&Blame], retests: &mut Retests) {
+        let through = self.flows_through(open.iter().flat_map(|blame| &blame.suspects).copied());
         for blame in open {
             let culprits = blame.culprits(self.map);
             let mut by_whole: BTreeMap<PathPart, Vec<PartId>> = BTreeMap::new();
@@ -128,21 +133,15 @@ impl Narrower<'_> {
                     .flatten()
                     .copied()
                     .unique();
-                let untried = candidates
-                    .filter(|flow| can_run(*flow) && self.is_untried(*flow, blame.symptom));
+                let untried = candidates.filter(|flow| self.is_untried(*flow, blame.symptom));
                 let scored = untried
                     .filter_map(|flow| Some((self.overlap(flow, blame, by_whole.len())?, flow)));
                 let best = scored.k_smallest(NEW_FLOWS_FOR_EACH_SUSPECT).collect_vec();
                 if best.is_empty() && by_whole.len() > 1 {
-                    let is_wanted = |pair: Pair, partner| {
-                        !self.map.has_path(pair.flow(0))
-                            && can_run(pair.flow(0))
-                            && self.is_sound(partner, blame)
-                    };
                     let example = self.results[blame.flows[0]].flow;
                     retests
                         .new_pairs
-                        .extend(other_partners(self.map, example, is_wanted));
+                        .extend(self.new_pairs(example, &blame.suspects));
                 }
                 retests
                     .flows
@@ -151,11 +150,57 @@ impl Narrower<'_> {
         }
     }
 
-    /// For each suspect, the known flows that go through it.
-    fn flows_through(&self, open: &[&Blame]) -> HashMap<PartId, Vec<Flow>> {
+    /// A part whose flows all met another part's fault has not been tested, and may have a fault of its own.
+    fn add_flows_for_hidden_parts(&self, retests: &mut Retests) {
+        let last = last_symptom(self.map.test);
+        let hidden = hidden_parts(self.map, self.results, &self.suspects);
+        let through = self.flows_through(hidden.iter().copied());
+        let mut reached: HashSet<PartId> = HashSet::new();
+        for id in hidden {
+            let Some(flows) = through.get(&id).filter(|_| !reached.contains(&id)) else {
+                continue;
+            };
+            let is_clear = |flow: &Flow| {
+                let mut parts = parts_of(self.map, *flow, Symptom::Unreachable);
+                self.is_untried(*flow, last) && !parts.any(|id| self.suspects.contains(&id))
+            };
+            if let Some(flow) = flows.iter().copied().filter(is_clear).min() {
+                reached.extend(parts_of(self.map, flow, last));
+                retests.flows.push((flow, last));
+            } else if let Some(example) = flows
+                .iter()
+                .min()
+                .filter(|_| retests.new_pairs.len() < MOST_NEW_PAIRS)
+            {
+                retests.new_pairs.extend(self.new_pairs(*example, &[]));
+            }
+        }
+    }
+
+    /// Between sound ports, though these may be among `own_suspects`.
+    fn new_pairs(&self, example: Flow, own_suspects: &[PartId]) -> Vec<Pair> {
+        let others = self.suspects.iter().filter(|id| !own_suspects.contains(id));
+        let blamed: HashSet<PathPart> = others
+            .map(|id| self.map.whole(self.map.part(*id)))
+            .collect();
+        let is_sound = |own: EndpointId| {
+            let leaf = self.map.switches.leaf_of(own).map(PathPart::Switch);
+            !blamed.contains(&PathPart::Adapter(own))
+                && leaf.is_none_or(|leaf| !blamed.contains(&leaf))
+        };
+        other_partners(self.map, example, |pair| {
+            is_sound(pair.0)
+                && is_sound(pair.1)
+                && !self.map.has_path(pair.flow(0))
+                && (self.can_run)(pair.flow(0))
+        })
+    }
+
+    /// For each of these parts, the known flows that go through it.
+    fn flows_through(&self, parts: impl Iterator<Item = PartId>) -> HashMap<PartId, Vec<Flow>> {
         let mut is_wanted = vec![false; self.map.parts.len()];
-        for id in open.iter().flat_map(|blame| &blame.suspects) {
-            is_wanted[*id as usize] = true;
+        for id in parts {
+            is_wanted[id as usize] = true;
         }
         let mut through: HashMap<PartId, Vec<Flow>> = HashMap::new();
         for (flow, path) in self.map.paths() {
@@ -167,6 +212,9 @@ impl Narrower<'_> {
     }
 
     fn is_untried(&self, flow: Flow, symptom: Symptom) -> bool {
+        if !(self.can_run)(flow) {
+            return false;
+        }
         match self
             .results
             .binary_search_by_key(&flow, |result| result.flow)
@@ -194,16 +242,5 @@ impl Narrower<'_> {
             }
         }
         (culprits == 1 || met.len() < culprits).then_some(met.len())
-    }
-
-    /// Whether no other blame falls on a port or on its leaf.
-    fn is_sound(&self, endpoint: EndpointId, blame: &Blame) -> bool {
-        let leaf = self.map.switches.leaf_of(endpoint).map(PathPart::Switch);
-        let others = self
-            .suspects
-            .iter()
-            .filter(|id| !blame.suspects.contains(id));
-        let mut wholes = others.map(|id| self.map.whole(self.map.part(*id)));
-        !wholes.any(|whole| whole == PathPart::Adapter(endpoint) || Some(whole) == leaf)
     }
 }
