@@ -8,7 +8,7 @@ use strum::IntoEnumIterator;
 use super::{FlowResult, Symptom};
 use crate::{
     capture::traffic::Flow,
-    model::{PartId, PathMap, PathPart, SwitchLink},
+    model::{PartId, PathMap, PathPart},
 };
 
 /// A lossy part lets a flow pass now and then. It is still blamed if so many fail for each that passes.
@@ -183,13 +183,35 @@ impl<'a> Search<'a> {
             .saturating_sub(self.records[&id].good)
     }
 
-    /// The parts that all these flows go through.
+    /// The parts that all these flows go through, or may go through where a hop did not answer.
     fn common_parts(&self, flows: &[usize]) -> impl Iterator<Item = PartId> {
-        let of_first = parts_of(self.map, self.results[flows[0]].flow, self.symptom).unique();
-        of_first.filter(move |id| {
+        const SAMPLED_FLOWS: usize = 8;
+        let sample = flows.iter().take(SAMPLED_FLOWS);
+        let met =
+            sample.flat_map(|flow| parts_of(self.map, self.results[*flow].flow, self.symptom));
+        met.unique().filter(move |id| {
             let bad = &self.records[id].bad;
-            flows.iter().all(|flow| bad.binary_search(flow).is_ok())
+            flows.iter().all(|flow| {
+                bad.binary_search(flow).is_ok()
+                    || self.may_cross(*flow, *id, self.symptom.is_two_way())
+            })
         })
+    }
+
+    /// Whether a known cable may be one that a flow's traces did not show.
+    fn may_cross(&self, flow: usize, id: PartId, with_way_back: bool) -> bool {
+        let (map, flow) = (self.map, self.results[flow].flow);
+        let directions = match map.part(id) {
+            PathPart::Link(link) if !link.is_vague() => [link, link],
+            PathPart::Cable(link) if !link.is_vague() => [link, map.reversed(link)],
+            _ => return false,
+        };
+        let way_back = map.links(flow.reversed()).filter(|_| with_way_back);
+        let mut unseen = map
+            .links(flow)
+            .chain(way_back)
+            .filter(|(_, link)| link.is_vague());
+        unseen.any(|(_, own)| directions.iter().any(|link| own.may_be(*link)))
     }
 
     fn next_for_every_flow(&mut self) -> Option<Blame> {
@@ -213,27 +235,26 @@ impl<'a> Search<'a> {
 
     /// Lost acknowledgements slow a flow too, and a hop that did not answer may have been the faulty one.
     fn add_flows_that_may_share(&mut self, id: PartId, blame: &mut Blame) {
-        let map = self.map;
-        let directions: Vec<SwitchLink> = match map.part(id) {
-            PathPart::Link(link) | PathPart::Cable(link) if link.is_vague() => return,
-            PathPart::Link(link) => vec![link],
-            PathPart::Cable(link) => vec![link, map.reversed(link)],
-            PathPart::Sender(_) | PathPart::Receiver(_) => Vec::new(),
-            _ => return,
-        };
-        let may_share = |flow: Flow| {
-            let mut links = map.links(flow).chain(map.links(flow.reversed()));
-            map.path(flow.reversed()).parts.contains(&id)
-                || links.any(|(_, own)| {
-                    own.is_vague() && directions.iter().any(|link| own.may_be(*link))
-                })
+        let is_one_way = matches!(
+            self.map.part(id),
+            PathPart::Link(_) | PathPart::Sender(_) | PathPart::Receiver(_)
+        );
+        let may_share = |flow: &usize| {
+            let way_back = self.map.path(self.results[*flow].flow.reversed());
+            is_one_way && way_back.parts.contains(&id) || self.may_cross(*flow, id, true)
         };
         // This looks at every bad flow, so it waits for a blame that will last.
         if blame.is_confirmed(self.results) {
-            let sharing = self
+            for flow in self
                 .unexplained
-                .extract_if(.., |place| may_share(self.results[*place].flow));
-            blame.flows.extend(sharing);
+                .iter()
+                .copied()
+                .filter(may_share)
+                .collect_vec()
+            {
+                self.unexplained.remove(&flow);
+                blame.flows.push(flow);
+            }
         }
     }
 

@@ -243,7 +243,7 @@ fn faults_that_are_planted_at_random_are_named() {
             let summaries: Vec<&String> = diagnosis.findings.iter().map(|it| &it.summary).collect();
             let missed: Vec<&Fault> = faults.iter().filter(|fault| !is_named(fault)).collect();
             println!(
-                "seed {seed} missed {missed:?}; found {summaries:#?}; {:?}",
+                "seed {seed} missed {missed:?} of {faults:?}; found {summaries:#?}; {:?}",
                 diagnosis.not_checked
             );
         }
