@@ -170,6 +170,9 @@ pub(crate) struct Trial {
     pub flow: Flow,
     /// No other trial of its round can have shared a cable with it.
     pub was_alone: bool,
+    /// On software adapters: the lesser bandwidth of a sound flow just before a retest and just after it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub control_gbps: Option<f64>,
     #[serde(flatten)]
     pub outcome: Outcome,
 }

@@ -57,33 +57,59 @@ pub fn cxgb4(listing: &[u8]) {
     readings(&[format!(" {CXGB4}0000:01:00.4/qps=").as_bytes(), listing].concat());
 }
 
-/// The demo's readings that are `wanted`, by adapter and path.
+/// A sample's readings that are `wanted`, by adapter and path.
+fn records_of(host: &HostSample, wanted: impl Fn(&str, &str) -> bool) -> Vec<Vec<u8>> {
+    let owners = host
+        .adapters
+        .iter()
+        .map(|adapter| (adapter.name.as_str(), &adapter.files));
+    let all = owners
+        .chain([("", &host.files)])
+        .flat_map(|(owner, files)| files.0.iter().map(move |it| (owner, it)));
+    all.filter(|(owner, (path, _))| wanted(owner, path))
+        .filter_map(|(owner, (path, raw))| {
+            Some([format!("{owner} {path}=").as_bytes(), raw.bytes().ok()?].concat())
+        })
+        .collect_vec()
+}
+
+/// The same of both of the demo's samples.
 fn seed(wanted: impl Fn(&str, &str) -> bool) -> Vec<u8> {
-    let records_of = |host: &HostSample| {
-        let owners = host
-            .adapters
-            .iter()
-            .map(|adapter| (adapter.name.as_str(), &adapter.files));
-        let all = owners
-            .chain([("", &host.files)])
-            .flat_map(|(owner, files)| files.0.iter().map(move |it| (owner, it)));
-        all.filter(|(owner, (path, _))| wanted(owner, path))
-            .filter_map(|(owner, (path, raw))| {
-                Some([format!("{owner} {path}=").as_bytes(), raw.bytes().ok()?].concat())
-            })
-            .collect_vec()
-    };
     let (first, mut second) = demo()
         .samples
         .iter()
         .flat_map(|sample| &sample.host)
-        .map(records_of)
+        .map(|host| records_of(host, &wanted))
         .collect_tuple()
         .unwrap();
     second.retain(|record| !first.contains(record));
     [first, vec![LATER.to_vec()], second]
         .concat()
         .join(&END_OF_RECORD)
+}
+
+/// A host of the lab with DCB, two ports in one subnet, lldpd's listing and an LLDP frame.
+pub fn roce_seeds() -> Vec<Vec<u8>> {
+    let bytes = include_bytes!("../../tests/samples/roce.capture");
+    let capture = Capture::from_bytes(bytes, "roce.capture".as_ref()).unwrap();
+    let is_wanted = |_: &str, path: &str| {
+        [
+            "net/",
+            "lldp/",
+            "netlink/addresses",
+            "netlink/route",
+            "proc/sys",
+            "parent",
+            "ports",
+        ]
+        .iter()
+        .any(|start| path.starts_with(start))
+            && !path.contains("counters")
+    };
+    let hosts = capture.samples.iter().flat_map(|sample| &sample.host);
+    hosts
+        .map(|host| records_of(host, is_wanted).join(&END_OF_RECORD))
+        .collect()
 }
 
 pub fn netlink_seeds() -> Vec<Vec<u8>> {

@@ -5,6 +5,7 @@ mod fabric;
 mod host;
 mod listings;
 mod text;
+mod traffic;
 
 use std::io;
 
@@ -12,7 +13,7 @@ use crate::{
     capture::Capture,
     diagnose::{History, check_cabling, diagnose, diagnose_cables, events},
     input::{CablingPlan, CaptureSet, Settings},
-    model::{Cluster, Match, RoundTrip},
+    model::{Cluster, Fabric, Match, RoundTrip},
     output::{
         self,
         cables::CableList,
@@ -38,7 +39,7 @@ pub struct Target {
 }
 
 /// Every target.
-pub static TARGETS: [Target; 15] = [
+pub static TARGETS: [Target; 17] = [
     Target {
         name: "mads",
         run: fabric::mads,
@@ -114,6 +115,16 @@ pub static TARGETS: [Target; 15] = [
         run: text::site_files,
         seeds: text::site_file_seeds,
     },
+    Target {
+        name: "tests",
+        run: traffic::run,
+        seeds: traffic::seeds,
+    },
+    Target {
+        name: "roce",
+        run: host::readings,
+        seeds: host::roce_seeds,
+    },
 ];
 
 fn demo() -> Capture {
@@ -141,6 +152,9 @@ fn exercise(cluster: &Cluster) {
         .and_then(|()| write_fabric(cluster, &mut text))
         .unwrap();
     write_cables(cluster, &mut text).unwrap();
+    if let Some(edge) = Fabric::edge_of(&cluster.hosts) {
+        write_cabling(&Cluster::of_fabric(Some(edge), None, None), None, &mut text).unwrap();
+    }
     assert_inert(text);
     // This has colours of its own.
     output::doctor::write(&mut io::sink(), &diagnosis).unwrap();

@@ -9,7 +9,7 @@ use super::{assert_inert, demo};
 use crate::{
     catalog::messages,
     diagnose::{Question, Story, diagnose, why},
-    input::{ErrorThresholds, JobLog, Keys, NameMap, Settings, load_hosts_file},
+    input::{ErrorThresholds, JobLog, Keys, NameMap, NcclSettings, Settings, load_hosts_file},
     model::Cluster,
     output,
     types::hostlist,
@@ -50,7 +50,7 @@ pub fn log_seeds() -> Vec<Vec<u8>> {
     seeds
 }
 
-/// As a hosts file, a name map, a threshold file, a subnet manager's keys, settings and a hostlist.
+/// As a hosts file, a name map, a threshold file, a subnet manager's keys, NCCL's file, settings and a hostlist.
 pub fn site_files(text: &[u8]) {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(text).unwrap();
@@ -66,6 +66,9 @@ pub fn site_files(text: &[u8]) {
         drop(Keys::load(folder.path()));
         std::fs::remove_file(file).unwrap();
     }
+    let mut nccl = NcclSettings::default();
+    nccl.add_file(&String::from_utf8_lossy(text));
+    drop(nccl.variables());
     let settings = Settings::load(file.path()).unwrap_or_else(|_| Settings::salvage(file.path()));
     diagnose(&DEMO, &settings, None);
     if let Ok(hosts) = hostlist::expand(&String::from_utf8_lossy(text)) {
@@ -82,6 +85,7 @@ pub fn site_file_seeds() -> Vec<Vec<u8>> {
         "0x0002c90300001234 0x00000000000000aa\n\n",
         "0x0002c90300001234:1 0x0002c90300001235:17\n\n",
         "[drain]\nrules = [\"port-down\"]\nafter = 2\n",
+        "NCCL_IB_HCA=^=mlx5_1:1\nNCCL_IB_TC=106\nNCCL_IB_ADDR_RANGE=192.0.2.0/24\n",
         "SymbolErrorCounter=10 # a few\n",
         "gpu[001-004,007],r[1-2]c[1,3] login",
     ];

@@ -13,4 +13,6 @@ mod modules;
 mod monitoring;
 mod perf;
 mod repair;
+mod roce;
+mod routed_test;
 mod session;

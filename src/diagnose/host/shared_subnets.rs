@@ -28,16 +28,18 @@ fn shared_subnet(host: &HostView, host_port: HostPort) -> Option<Observation> {
             netdev.arp?
         ));
     }
-    let mut lack = "answers ARP on the wrong ones";
+
     if let Some(other) = shared.leaves_by.as_ref().filter(|name| *name != own) {
         evidence.push(format!("packets from {address} of {own} leave by {other}"));
-        lack = "has no source routing";
-    } else if shared.answered_by.is_empty() {
-        lack = "does not answer ARP";
     }
     if evidence.is_empty() {
         return None;
     }
+    let lack = if lacks_source_routing(host) {
+        "has no source routing"
+    } else {
+        "does not answer ARP as it should"
+    };
     let summary = format!(
         "{} has several RoCE ports in {}, and {lack}",
         host.host.name,
@@ -49,4 +51,17 @@ fn shared_subnet(host: &HostView, host_port: HostPort) -> Option<Observation> {
         .about(Component::Host(host.host.name.clone()))
         .touching([host.adapter_component(host_port.adapter)]);
     Some(observation)
+}
+
+fn lacks_source_routing(host: &HostView) -> bool {
+    let mut netdevs = host
+        .active_ports()
+        .filter_map(|host_port| host_port.port.netdev.as_ref());
+    netdevs.any(|netdev| {
+        let leaves_by = netdev
+            .shared_subnet
+            .as_ref()
+            .and_then(|shared| shared.leaves_by.as_ref());
+        leaves_by.is_some_and(|other| *other != netdev.name)
+    })
 }

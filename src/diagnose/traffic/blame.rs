@@ -289,16 +289,27 @@ impl<'a> Search<'a> {
             .iter()
             .map(|flow| &self.results[*flow])
             .filter(|result| result.bad_trials > 1);
-        let pairs = repeated
-            .map(|FlowResult { flow, .. }| (flow.from.min(flow.to), flow.from.max(flow.to)));
+        let pairs = count_pairs(repeated);
         let share = |bad: usize, good: usize| bad as f64 / (bad + good).max(1) as f64;
         let elsewhere = share(
             self.unexplained.len() - flows.len(),
             self.all_good - record.good,
         );
-        !matches!(self.map.part(id), PathPart::Rail(_))
-            && pairs.unique().count() >= FEWEST_PAIRS
-            && share(flows.len(), record.good) >= TIMES_AS_OFTEN * elsewhere
+        if pairs < FEWEST_PAIRS || share(flows.len(), record.good) < TIMES_AS_OFTEN * elsewhere {
+            return false;
+        }
+        match self.map.whole(self.map.part(id)) {
+            PathPart::Rail(_) => false,
+            // Routes to one port often share a cable further off. A bond's bad member harms each of its partners.
+            PathPart::Adapter(own) => {
+                let with_port = self
+                    .results
+                    .iter()
+                    .filter(|result| [result.flow.from, result.flow.to].contains(&own));
+                pairs == count_pairs(with_port.filter(|result| !result.has_no_route))
+            }
+            _ => true,
+        }
     }
 
     fn settle(
@@ -319,4 +330,11 @@ impl<'a> Search<'a> {
             passed,
         }
     }
+}
+
+pub(super) fn count_pairs<'a>(results: impl Iterator<Item = &'a FlowResult<'a>>) -> usize {
+    let flows = results.map(|result| result.flow);
+    flows
+        .unique_by(|flow| (flow.from.min(flow.to), flow.from.max(flow.to)))
+        .count()
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use strum::IntoEnumIterator;
 
 use crate::{
-    capture::traffic::{Flow, Outcome, Setback, TrafficTest, Trial},
+    capture::traffic::{Flow, Setback, TrafficTest, Trial},
     model::PathMap,
 };
 
@@ -15,7 +15,8 @@ const SLOW_ON_HARDWARE: f64 = 0.85;
 const SLOW_IN_SOFTWARE: f64 = 0.5;
 /// A flow that has also missed packets needs less of a margin.
 const SLOW_WITH_GAPS: f64 = 0.8;
-const FEWEST_GAPS: u64 = 3;
+/// Fewer can come from packets that changed places.
+pub(super) const FEWEST_GAPS: u64 = 3;
 /// Headers take up to 8%, and one connection does not fill every adapter.
 const SHARE_OF_LINE_RATE: f64 = 0.7;
 /// A flow is delayed above so many times the usual latency, and a margin for long paths or a busy CPU.
@@ -80,7 +81,12 @@ impl Norm {
         })
     }
 
-    fn symptom_of(self, outcome: &Outcome) -> Option<Symptom> {
+    fn symptom_of(mut self, trial: &Trial) -> Option<Symptom> {
+        let outcome = &trial.outcome;
+        // While the CPU is busy with other work, every flow is slow.
+        if let Some(control) = trial.control_gbps {
+            self.gbps = self.gbps.map(|usual| usual.min(control));
+        }
         let margin = if self.is_software {
             DELAY_MARGIN_IN_SOFTWARE_US
         } else {
@@ -169,7 +175,7 @@ impl<'a> FlowResult<'a> {
     fn of(flow: Flow, trials: &[&'a Trial], norm: Norm) -> Self {
         let graded: Vec<(&Trial, Option<Symptom>)> = trials
             .iter()
-            .map(|trial| (*trial, norm.symptom_of(&trial.outcome)))
+            .map(|trial| (*trial, norm.symptom_of(trial)))
             .collect();
         let symptom = Symptom::iter().find(|symptom| outweighs(*symptom, &graded));
         let agreeing = || {

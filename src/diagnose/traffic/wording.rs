@@ -6,9 +6,11 @@ use itertools::Itertools;
 
 use super::{
     FlowResult, Reach, Symptom,
+    blame::count_pairs,
     causes::Cause,
     hosts::{HostEvidence, Reason},
     names, quantile,
+    results::FEWEST_GAPS,
 };
 use crate::{
     capture::traffic::{EndpointId, FailedCall, Setback},
@@ -21,6 +23,7 @@ use crate::{
 /// Below this share of the others' bandwidth, jobs crawl.
 const CRAWL: f64 = 0.6;
 const MOST_NAMED_CULPRITS: usize = 2;
+const ONLY_RECEIVING_BLINDLY: &str = "it shows only when the adapter receives. The paths are not known, so it may also be a cable that all routes to it share";
 const COMPLETION_RETRY_EXCEEDED: u32 = 12;
 
 pub(super) fn finding(
@@ -43,7 +46,12 @@ pub(super) fn finding(
     let mut observation = writer.observation(reason.is_some());
     if let Some(reason) = reason {
         observation.rule = reason.rule;
-        observation.summary += &format!(", because {}", reason.clause);
+        let is_of_rails = matches!(cause.culprits.first(), Some(PathPart::Rail(_)));
+        let clause = match reason.clause.strip_prefix("it ") {
+            Some(predicate) if is_of_rails => format!("each adapter {predicate}"),
+            _ => reason.clause,
+        };
+        observation.summary += &format!(", because {clause}");
         observation.evidence.splice(..0, reason.evidence);
         observation.action = reason.action;
     }
@@ -86,13 +94,7 @@ fn narrow_by_reasons(map: &PathMap, cause: &mut Cause, hosts: &mut HostEvidence)
     hosts
         .told
         .extend(reasons.iter().filter_map(|reason| reason.source));
-    let mut reason = reasons.into_iter().next()?;
-    if explained.len() > 1
-        && let Some(predicate) = reason.clause.strip_prefix("it ")
-    {
-        reason.clause = format!("each adapter {predicate}");
-    }
-    Some(reason)
+    reasons.into_iter().next()
 }
 
 struct Writer<'a> {
@@ -175,7 +177,7 @@ impl Writer<'_> {
             .collect_vec();
         let example = self.flows[0].flow;
         match labels.len() {
-            0 => match self.pairs() {
+            0 => match count_pairs(self.flows.iter().copied()) {
                 1 => format!(
                     "the path between {} and {}",
                     map.test.label(example.from),
@@ -199,13 +201,6 @@ impl Writer<'_> {
             .join(" and ")
     }
 
-    fn pairs(&self) -> usize {
-        let flows = self.flows.iter().map(|result| result.flow);
-        flows
-            .unique_by(|flow| (flow.from.min(flow.to), flow.from.max(flow.to)))
-            .count()
-    }
-
     fn median(&self, figure: impl Fn(&FlowResult) -> Option<f64>) -> f64 {
         let figures = self.flows.iter().filter_map(|result| figure(result));
         quantile(figures.collect(), 0.5).unwrap_or(0.0)
@@ -225,7 +220,7 @@ impl Writer<'_> {
         let lossy = self
             .flows
             .iter()
-            .filter(|result| result.gaps.is_some_and(|gaps| gaps > 0));
+            .filter(|result| result.gaps.is_some_and(|gaps| gaps >= FEWEST_GAPS));
         2 * lossy.count() > self.flows.len()
     }
 
@@ -413,6 +408,9 @@ impl Writer<'_> {
             .filter(|_| !cause.symptom.is_two_way())?;
         match *only {
             PathPart::Sender(_) => Some("it shows only when the adapter sends".into()),
+            PathPart::Receiver(own) if self.map.switches.leaf_of(own).is_none() => {
+                Some(ONLY_RECEIVING_BLINDLY.into())
+            }
             PathPart::Receiver(_) => Some("it shows only when the adapter receives".into()),
             PathPart::Link(link) => Some(format!(
                 "it shows only in the direction towards {}",

@@ -12,7 +12,7 @@ use super::{
     investigation::Investigation,
     pair::Pair,
     paths::CERTAIN,
-    proofs, remarks, slowness,
+    proofs, proposal, remarks, slowness,
     story::Story,
     suspects::{Accuser, Lead, Tally},
     timing::{self, FailureTime},
@@ -72,6 +72,7 @@ pub(super) fn of_pair(
         };
         inquiry.summary = summary.into();
     }
+    propose_test(&mut inquiry, &pairs, &BTreeSet::new());
     inquiry
 }
 
@@ -153,7 +154,19 @@ pub(super) fn of_log(
             .notes
             .extend(advice(story, has_readings).map(str::to_owned));
     }
+    propose_test(&mut inquiry, &pairs, &job_hosts);
     inquiry
+}
+
+fn propose_test(inquiry: &mut Inquiry, pairs: &[Pair], job_hosts: &BTreeSet<String>) {
+    if inquiry.has_likely_suspect() {
+        return;
+    }
+    inquiry.test = proposal::test_command(pairs, job_hosts);
+    let note = |command| {
+        format!("to try these paths with real traffic, start this on each of its hosts: {command}")
+    };
+    inquiry.notes.extend(inquiry.test.as_ref().map(note));
 }
 
 /// The part of the answer that both kinds of question have.
@@ -189,6 +202,7 @@ fn inquiry(
         failures: Vec::new(),
         suspects,
         notes,
+        test: None,
         readings: timing::used_readings(investigation.index, pairs),
         complete,
         findings: diagnosis.findings.clone(),

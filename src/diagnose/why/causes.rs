@@ -149,7 +149,7 @@ pub(super) fn is_link_local(gid: IpAddr) -> bool {
 }
 
 /// The likely subnet of a routable GID. A log gives no prefix length, so the usual one is taken.
-fn subnet(gid: IpAddr) -> Option<String> {
+pub(super) fn subnet(gid: IpAddr) -> Option<String> {
     match gid {
         IpAddr::V4(address) => Some(format!("{}.x", address.octets()[..3].iter().join("."))),
         IpAddr::V6(_) if is_link_local(gid) => None,

@@ -25,6 +25,8 @@ pub(crate) struct Inquiry {
     pub suspects: Vec<Suspect>,
     /// What could not be seen, and what to capture next time.
     pub notes: Vec<String>,
+    /// Without a likely suspect: the command that would try the failing paths with real traffic.
+    pub test: Option<String>,
     /// The readings that the failing pairs were held against.
     pub readings: Vec<UsedReadings>,
     /// False where an empty list of suspects proves nothing.

@@ -13,6 +13,7 @@ mod mtus;
 mod pair;
 mod paths;
 mod proofs;
+mod proposal;
 mod remarks;
 mod shared_leaf;
 mod slowness;

@@ -10,11 +10,12 @@ use itertools::Itertools;
 
 use super::{
     partners::{self, Pair},
-    retests, rounds, routes, survey,
+    retests::{self, Retest},
+    rounds, routes, survey,
 };
 use crate::{
     capture::traffic::{Flow, Outcome, Trace, TrafficTest, Trial},
-    diagnose::traffic::{FlowResult, Symptom},
+    diagnose::traffic::FlowResult,
     model::{Fabric, PathMap},
     types::words,
 };
@@ -26,10 +27,6 @@ const TRACED_PAIRS_AT_ONCE: u8 = 8;
 const FLOWS_OF_A_NEW_PAIR: usize = 48;
 const MOST_MEETINGS_OF_NEW_PAIRS: usize = 3;
 const MOST_RETEST_PASSES: usize = 10;
-/// In one pass. What does not fit waits for the next.
-const MOST_RETEST_ROUNDS: usize = 8;
-/// Retests on unknown paths that do not get a round of their own are shuffled into so many crowds.
-const CROWDS: usize = 4;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 /// The hosts of a test, or a model of them.
@@ -208,9 +205,9 @@ impl Course<'_> {
     fn retest(&mut self, map: &PathMap) -> Option<Vec<Pair>> {
         let results = FlowResult::all(map, &self.trials);
         let is_present = |own: usize| self.crew.is_present(map.test.endpoints[own].host);
-        let plan = retests::plan(map, &results, |flow| {
-            is_present(flow.from) && is_present(flow.to)
-        });
+        let can_run = |flow: Flow| is_present(flow.from) && is_present(flow.to);
+        let plan = retests::plan(map, &results, can_run);
+        let control = retests::control(map, &results, can_run);
         let mut new_pairs = Vec::new();
         if !plan.new_pairs.is_empty() && self.meetings_of_new_pairs < MOST_MEETINGS_OF_NEW_PAIRS {
             self.meetings_of_new_pairs += 1;
@@ -225,34 +222,40 @@ impl Course<'_> {
                 words::count(plan.flows.len(), "flow")
             ));
         }
-        let wanted = |is_meant: fn(Symptom) -> bool| {
-            let flows = plan.flows.iter().filter(|(_, symptom)| is_meant(*symptom));
-            flows.map(|(flow, _)| *flow).collect_vec()
-        };
-        self.run_rounds(
-            map,
-            rounds::for_small_packets(&wanted(|symptom| !symptom.depends_on_load())),
-            false,
-        );
-        let rounds = self.quiet_rounds(map, wanted(Symptom::depends_on_load));
-        self.run_rounds(map, rounds, map.test.extent.bandwidth);
+        let (sensitive, others): (Vec<Retest>, Vec<Retest>) = plan
+            .flows
+            .into_iter()
+            .partition(|retest| retest.symptom.depends_on_load());
+        let others = others.iter().map(|retest| retest.flow).collect_vec();
+        self.run_rounds(map, rounds::for_small_packets(&others), false);
+        let rounds = rounds::for_retests(map, &sensitive, self.rounds.into());
+        match control {
+            Some(control) if !rounds.is_empty() => self.run_beside_control(map, rounds, control),
+            _ => self.run_rounds(map, rounds, map.test.extent.bandwidth),
+        }
         Some(new_pairs)
     }
 
-    /// Flows on known paths run side by side where those do not meet. Others must take turns.
-    fn quiet_rounds(&self, map: &PathMap, flows: Vec<Flow>) -> Vec<Vec<Flow>> {
-        let (known, mut unknown): (Vec<Flow>, Vec<Flow>) =
-            flows.into_iter().partition(|flow| map.path(*flow).is_known);
-        let mut rounds = rounds::for_transfers(map, &known);
-        rounds.truncate(MOST_RETEST_ROUNDS);
-        let mut crowd = unknown.split_off(unknown.len().min(MOST_RETEST_ROUNDS));
-        rounds.extend(unknown.into_iter().map(|flow| vec![flow]));
-        // Flows that only met on a cable are unlikely to meet again.
-        fastrand::Rng::with_seed(self.rounds.into()).shuffle(&mut crowd);
-        for part in crowd.chunks(crowd.len().div_ceil(CROWDS).max(1)) {
-            rounds.extend(rounds::for_transfers(map, part).into_iter().take(2));
+    /// Measures a sound flow before and after each round, which shows the pace of the CPU at that time.
+    fn run_beside_control(&mut self, map: &PathMap, rounds: Vec<Vec<Flow>>, control: Flow) {
+        let mut before = self.measure(map, control);
+        for round in rounds {
+            let first_new = self.trials.len();
+            self.run_rounds(map, vec![round], true);
+            let after = self.measure(map, control);
+            for trial in &mut self.trials[first_new..] {
+                trial.control_gbps = before.into_iter().chain(after).reduce(f64::min);
+            }
+            before = after;
         }
-        rounds
+    }
+
+    fn measure(&mut self, map: &PathMap, flow: Flow) -> Option<f64> {
+        if !self.may_start_round() {
+            return None;
+        }
+        let outcome = self.crew.run(map.test, &[flow], true).pop()??;
+        outcome.gbps.filter(|_| outcome.setback.is_none())
     }
 
     fn run_rounds(&mut self, map: &PathMap, rounds: Vec<Vec<Flow>>, with_bandwidth: bool) {
@@ -261,7 +264,7 @@ impl Course<'_> {
             if !self.may_start_round() {
                 return;
             }
-            if self.last_said.elapsed() > PROGRESS_INTERVAL {
+            if count > 1 && self.last_said.elapsed() > PROGRESS_INTERVAL {
                 self.announce(&format!("round {number} of {count}"));
             }
             let is_quiet = rounds::for_transfers(map, &flows).len() == 1;
@@ -269,6 +272,7 @@ impl Course<'_> {
             for (flow, outcome) in flows.iter().zip(outcomes) {
                 self.trials.extend(outcome.map(|outcome| Trial {
                     flow: *flow,
+                    control_gbps: None,
                     was_alone: flows.len() == 1 || is_quiet && map.path(*flow).is_known,
                     outcome,
                 }));

@@ -143,3 +143,11 @@ fn raise_file_limit() {
         },
     );
 }
+
+#[cfg(any(test, fuzzing))]
+pub(crate) fn read_each_kind_of_message(bytes: &[u8]) {
+    use messages::{MAX_GREETING_BYTES, MAX_MESSAGE_BYTES, Order, Reply, receive};
+    drop(receive::<greeting::Hello>(&mut &*bytes, MAX_GREETING_BYTES));
+    drop(receive::<Order>(&mut &*bytes, MAX_MESSAGE_BYTES));
+    drop(receive::<Reply>(&mut &*bytes, MAX_MESSAGE_BYTES));
+}

@@ -25,10 +25,37 @@ const MOST_BLAMES_TO_NARROW: usize = 64;
 
 const MOST_NEW_PAIRS: usize = 64;
 
+#[derive(Clone, Copy)]
+pub(super) struct Retest {
+    pub flow: Flow,
+    /// The one that it is tried for.
+    pub symptom: Symptom,
+    /// It has had that twice, so a crowd has had its chance to clear it.
+    pub must_be_alone: bool,
+}
+
+impl Retest {
+    fn of_new(flow: Flow, symptom: Symptom) -> Self {
+        Self {
+            flow,
+            symptom,
+            must_be_alone: false,
+        }
+    }
+
+    fn repeating(result: &FlowResult) -> Option<Self> {
+        Some(Self {
+            flow: result.flow,
+            symptom: result.symptom?,
+            must_be_alone: result.bad_trials > 1,
+        })
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Retests {
-    /// With the symptom that each is tried for. The most urgent come first.
-    pub flows: Vec<(Flow, Symptom)>,
+    /// The most urgent come first.
+    pub flows: Vec<Retest>,
     /// Pairs to trace, since no flow that is known tells the suspects apart.
     pub new_pairs: BTreeSet<Pair>,
 }
@@ -48,7 +75,7 @@ pub(super) fn plan(
     let in_turns = repeats.flatten().sorted_by_key(|(turn, _)| *turn);
     retests
         .flows
-        .extend(in_turns.filter_map(|(_, result)| Some((result.flow, result.symptom?))));
+        .extend(in_turns.filter_map(|(_, result)| Retest::repeating(result)));
 
     let sure = blames
         .iter()
@@ -80,9 +107,27 @@ pub(super) fn plan(
     retests.flows = retests
         .flows
         .into_iter()
-        .unique_by(|(flow, _)| *flow)
+        .unique_by(|retest| retest.flow)
         .collect();
     retests
+}
+
+/// A flow between software adapters that had the median bandwidth, to hold retests against.
+pub(super) fn control(
+    map: &PathMap,
+    results: &[FlowResult],
+    can_run: impl Fn(Flow) -> bool,
+) -> Option<Flow> {
+    let is_fit = |result: &&FlowResult| {
+        let is_software = map.test.endpoints[result.flow.from].software_of.is_some();
+        is_software
+            && result.passed(Symptom::Slow)
+            && result.flow.from != result.flow.to
+            && can_run(result.flow)
+    };
+    let mut sound = results.iter().filter(is_fit).collect_vec();
+    sound.sort_by(|a, b| a.gbps.unwrap_or(0.0).total_cmp(&b.gbps.unwrap_or(0.0)));
+    sound.get(sound.len() / 2).map(|result| result.flow)
 }
 
 fn to_repeat<'a>(
@@ -143,9 +188,10 @@ impl FlowFinder<'_> {
                         .new_pairs
                         .extend(self.new_pairs(example, &blame.suspects));
                 }
-                retests
-                    .flows
-                    .extend(best.into_iter().map(|(_, flow)| (flow, blame.symptom)));
+                retests.flows.extend(
+                    best.into_iter()
+                        .map(|(_, flow)| Retest::of_new(flow, blame.symptom)),
+                );
             }
         }
     }
@@ -166,7 +212,7 @@ impl FlowFinder<'_> {
             };
             if let Some(flow) = flows.iter().copied().filter(is_clear).min() {
                 reached.extend(parts_of(self.map, flow, last));
-                retests.flows.push((flow, last));
+                retests.flows.push(Retest::of_new(flow, last));
             } else if let Some(example) = flows
                 .iter()
                 .min()

@@ -1,7 +1,10 @@
 //! Sorts work into rounds, so that what runs at one time does not get in its own way.
 
-use std::{collections::HashMap, hash::Hash};
+use std::hash::Hash;
 
+use foldhash::{HashMap, HashMapExt};
+
+use super::retests::Retest;
 use crate::{
     capture::traffic::{EndpointId, Flow},
     model::{PartId, PathMap},
@@ -9,6 +12,12 @@ use crate::{
 
 /// Small packets do not disturb each other. This bounds the queue pairs and threads of a port.
 const SMALL_TRIALS_AT_ONCE: u8 = 16;
+
+/// In one pass of retests. What does not fit waits for the next.
+const MOST_RETEST_ROUNDS: usize = 8;
+/// Retests on unknown paths are shuffled into crowds of this many flows, or into a few larger ones.
+const SMALL_CROWD: usize = 16;
+const MOST_CROWDS: usize = 4;
 
 /// Puts each item into the first round in which fewer than `capacity` others have any one of its needs.
 pub(super) fn spread<T: Copy, N: Eq + Hash>(
@@ -81,4 +90,27 @@ pub(super) fn for_transfers(map: &PathMap, flows: &[Flow]) -> Vec<Vec<Flow>> {
         needs.extend(known.map(|(id, _)| Need::Link(id)));
         needs
     })
+}
+
+/// Flows on known paths run side by side where those do not meet. Others must take turns to be proved slow.
+pub(super) fn for_retests(map: &PathMap, retests: &[Retest], seed: u64) -> Vec<Vec<Flow>> {
+    let (mut known, mut alone, mut crowd) = (Vec::new(), Vec::new(), Vec::new());
+    for retest in retests {
+        if map.path(retest.flow).is_known {
+            known.push(retest.flow);
+        } else if retest.must_be_alone && alone.len() < MOST_RETEST_ROUNDS {
+            alone.push(vec![retest.flow]);
+        } else {
+            crowd.push(retest.flow);
+        }
+    }
+    let mut rounds = for_transfers(map, &known);
+    rounds.truncate(MOST_RETEST_ROUNDS);
+    rounds.extend(alone);
+    // Flows that were slow only because they met on a cable are unlikely to meet again.
+    fastrand::Rng::with_seed(seed).shuffle(&mut crowd);
+    for part in crowd.chunks(crowd.len().div_ceil(MOST_CROWDS).max(SMALL_CROWD)) {
+        rounds.extend(for_transfers(map, part).into_iter().take(2));
+    }
+    rounds
 }

@@ -1,6 +1,8 @@
 //! The first pass: which flows of each pair to trace, and which of them to try.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashMapExt};
 
 use super::partners::Pair;
 use crate::{

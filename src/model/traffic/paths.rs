@@ -1,9 +1,9 @@
 //! The parts that each flow of a test depends on.
 
-use std::{
-    collections::{HashMap, hash_map},
-    net::Ipv4Addr,
-};
+use std::{collections::hash_map, net::Ipv4Addr};
+
+// A large test has half a million flows, and spends its time in these maps.
+use foldhash::{HashMap, HashMapExt};
 
 use super::switches::{SwitchId, Switches};
 use crate::{

@@ -3,11 +3,9 @@
 //! Most routers answer from the address of the port that a probe came in by, which names a cable. With unnumbered
 //! links they answer from one address of their own, which names only the switch.
 
-use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    net::Ipv4Addr,
-};
+use std::{collections::BTreeMap, net::Ipv4Addr};
 
+use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 use itertools::Itertools;
 use petgraph::unionfind::UnionFind;
 

@@ -1,12 +1,12 @@
 //! An invented Clos network with faults, which answers in place of real hosts.
 
 use std::{
-    collections::HashMap,
     hash::{DefaultHasher, Hash, Hasher},
     net::Ipv4Addr,
     ops::Range,
 };
 
+use foldhash::{HashMap, HashMapExt};
 use itertools::Itertools;
 
 use crate::{

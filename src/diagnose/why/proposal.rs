@@ -1,0 +1,58 @@
+//! The run of `test` that could settle what the log and the captures leave open.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::{causes::subnet, pair::Pair};
+use crate::{catalog::FailureClass, types::hostlist};
+
+/// `job_hosts` stand in where the failing pairs name fewer than two.
+pub(super) fn test_command(pairs: &[Pair], job_hosts: &BTreeSet<String>) -> Option<String> {
+    let can_show = matches!(
+        pairs.first()?.class,
+        FailureClass::RetryExceeded | FailureClass::ConnectFailed | FailureClass::WatchdogTimeout
+    );
+    let ends = pairs
+        .iter()
+        .flat_map(|pair| [&pair.local.host, &pair.peer.host]);
+    let mut hosts: BTreeSet<&String> = ends.filter(|name| is_host_name(name)).collect();
+    if hosts.len() < 2 {
+        hosts.extend(job_hosts.iter().filter(|name| is_host_name(name)));
+    }
+    if !can_show || hosts.len() < 2 {
+        return None;
+    }
+    let list = hostlist::fold(hosts.into_iter().map(String::as_str));
+    let quote = if list.contains('[') { "'" } else { "" };
+    let flag = if pairs.iter().any(may_cross_rails) {
+        " --cross-rails"
+    } else {
+        ""
+    };
+    Some(format!("rdmascope test --hosts {quote}{list}{quote}{flag}"))
+}
+
+/// A name from a log goes into a command only if a shell takes it as it is.
+fn is_host_name(name: &str) -> bool {
+    name.starts_with(|letter: char| letter.is_ascii_alphabetic())
+        && name
+            .chars()
+            .all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
+}
+
+fn may_cross_rails(pair: &Pair) -> bool {
+    match (&pair.local.ports[..], &pair.peer.ports[..], pair.failure) {
+        ([own], [theirs], _) => !own.is_on_rail_of(theirs),
+        (.., Some(failure)) => {
+            let ends = [&failure.local, &failure.peer];
+            let mut subnets = ends.iter().filter_map(|end| subnet(end.gid?));
+            !ends
+                .iter()
+                .filter_map(|end| end.adapter.as_ref())
+                .all_equal()
+                || !subnets.all_equal()
+        }
+        _ => false,
+    }
+}
