@@ -186,7 +186,7 @@ fn a_leader_that_is_interrupted_ends_the_others() {
 #[test]
 fn mistakes_are_named_before_anything_is_sent() {
     // With one host in the list there is nobody to connect to, whatever addresses this machine has.
-run("test --exclude * --hosts 100::1").assert_fails_with("is not one of 100::1");
+    run("test --exclude * --hosts 100::1").assert_fails_with("is not one of 100::1");
     run("test --from demo").assert_fails_with("holds no saved test");
     run("test --exclude * --secret-file /dev/null").assert_fails_with("holds no secret");
     run("test --exclude * -o /nonexistent/run.capture").assert_fails_with("cannot be written");

@@ -16,6 +16,7 @@ fn save(tree: &Tree, name: &str, change: impl FnOnce(&mut Value)) {
     let mut test: Value = serde_json::from_str(&sample).unwrap();
     for trial in test["trials"].as_array_mut().unwrap() {
         trial["gaps"] = 0.into();
+        trial["latency_us"] = 2.into();
         trial["gbps"] = 390.into();
         trial["was_alone"] = true.into();
     }
