@@ -75,6 +75,8 @@ pub(crate) struct Endpoint {
     pub shows_udp_port: bool,
     pub neighbour: Option<SwitchPort>,
     pub numa_node: Option<u32>,
+    /// The address of the highest bridge above it, or else of its card.
+    pub pcie_root: Option<String>,
     /// The file under the port that counts gaps in what it receives.
     pub gap_counter: Option<String>,
     /// The other processes that had queue pairs on the adapter.
@@ -168,7 +170,7 @@ pub(crate) enum Hop {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Trial {
     pub flow: Flow,
-    /// No other trial of its round can have shared a cable with it.
+    /// No other trial of its round can have shared a host or a cable with it.
     pub was_alone: bool,
     /// On software adapters: the lesser bandwidth of a sound flow just before a retest and just after it.
     #[serde(default, skip_serializing_if = "Option::is_none")]

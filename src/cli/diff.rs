@@ -1,6 +1,6 @@
 //! `diff`.
 
-use std::{path::PathBuf, slice};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
@@ -28,8 +28,8 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result<Exit> {
-    if let Some(later) = saved_test(slice::from_ref(&args.later))?
-        && let Some(earlier) = saved_test(slice::from_ref(&args.earlier))?
+    if let Some(later) = saved_test(&args.later)?
+        && let Some(earlier) = saved_test(&args.earlier)?
     {
         return compare_tests([&earlier, &later], shared, console);
     }

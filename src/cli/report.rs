@@ -35,7 +35,8 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
     shared.protect_inputs(&args.output, &args.failure.files())?;
     let question = args.failure.question()?;
     if question.is_none()
-        && let Some(test) = saved_test(&shared.from)?
+        && let [only] = &shared.from[..]
+        && let Some(test) = saved_test(only)?
     {
         let hosts = Cluster::of_test(&test);
         let answer = judge(&test, &hosts, &shared.load_settings()?);

@@ -24,7 +24,8 @@ use crate::{
     engine::{
         Plan,
         traffic::{
-            Role, Roster, Run, RunKey, Worker, add_routes_to_saved, is_spare_process, saved_test,
+            Role, Roster, Run, RunKey, Worker, add_routes_to_saved, is_spare_process,
+            newest_saved_test,
         },
     },
     input::{NcclSettings, Settings, read_file},
@@ -150,9 +151,7 @@ impl Args {
 }
 
 fn replay(args: &Args, shared: &Shared, console: &mut Console) -> Result<Exit> {
-    let Some(test) = saved_test(&shared.from)? else {
-        // A file that cannot be read has a message of its own.
-        shared.observer(Plan::default())?;
+    let Some(test) = newest_saved_test(&shared.from)? else {
         bail!(
             "--from holds no saved test; save one with `test -o FILE`, and give a capture of the fabric with --routes"
         );

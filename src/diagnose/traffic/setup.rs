@@ -17,6 +17,8 @@ use crate::{
     types::{commonest, hostlist, words},
 };
 
+const NO_PORT: &str = "has no RDMA port to test";
+
 pub(super) fn check(map: &PathMap, hosts: &HostEvidence, report: &mut Report) {
     absent_hosts(map, report);
     let endpoints = &map.test.endpoints;
@@ -55,7 +57,7 @@ fn absent_hosts(map: &PathMap, report: &mut Report) {
     let mut absent: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     let with_ports = test.endpoints.iter().counts_by(|endpoint| endpoint.host);
     for (place, host) in test.hosts.iter().enumerate() {
-        let lack = (!with_ports.contains_key(&place)).then_some("has no RDMA port to test");
+        let lack = (!with_ports.contains_key(&place)).then_some(NO_PORT);
         if let Some(absence) = host.absence.as_deref().or(lack) {
             absent.entry(absence).or_default().push(&host.name);
         }
@@ -69,12 +71,11 @@ fn absent_hosts(map: &PathMap, report: &mut Report) {
             ..Subject::default()
         });
         report.incomplete(Rule::TestHost, summary.clone());
-        report.add(Observation::new(
-            Rule::TestHost,
-            Severity::Info,
-            subjects,
-            summary,
-        ));
+        let mut observation = Observation::new(Rule::TestHost, Severity::Info, subjects, summary);
+        if absence == NO_PORT {
+            observation.action = "See what `rdmascope status` finds there, and whether NCCL_IB_HCA or --exclude leaves it out.".into();
+        }
+        report.add(observation);
     }
 }
 

@@ -44,9 +44,15 @@ pub(super) fn finding(
         flows,
     };
     let mut observation = writer.observation(reason.is_some());
-    if let Some(reason) = reason {
+    if let Some(mut reason) = reason {
         observation.rule = reason.rule;
         let is_of_rails = matches!(cause.culprits.first(), Some(PathPart::Rail(_)));
+        // A rail on which no port has an address may not be meant for jobs.
+        if is_of_rails && reason.rule == Rule::Gid && !writer.has_fixed_gid() {
+            observation.severity = Severity::Warning;
+            reason.action +=
+                " If jobs do not use these ports, leave them out with --exclude or NCCL_IB_HCA.";
+        }
         let clause = match reason.clause.strip_prefix("it ") {
             Some(predicate) if is_of_rails => format!("each adapter {predicate}"),
             _ => reason.clause,
@@ -265,6 +271,11 @@ impl Writer<'_> {
             Symptom::Slow if self.loses_packets() => Rule::PacketLoss,
             Symptom::Slow => Rule::LowBandwidth,
         }
+    }
+
+    fn has_fixed_gid(&self) -> bool {
+        let sender = &self.map.test.endpoints[self.flows[0].flow.from];
+        sender.gid.as_ref().is_some_and(|gid| gid.is_fixed)
     }
 
     fn is_shared_with_a_job(&self) -> bool {

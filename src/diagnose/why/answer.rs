@@ -163,9 +163,7 @@ fn propose_test(inquiry: &mut Inquiry, pairs: &[Pair], job_hosts: &BTreeSet<Stri
         return;
     }
     inquiry.test = proposal::test_command(pairs, job_hosts);
-    let note = |command| {
-        format!("to try these paths with real traffic, start this on each of its hosts: {command}")
-    };
+    let note = |command| format!("to try these paths, start on each host: {command}");
     inquiry.notes.extend(inquiry.test.as_ref().map(note));
 }
 

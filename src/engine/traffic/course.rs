@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     capture::traffic::{Flow, Outcome, Trace, TrafficTest, Trial},
-    diagnose::traffic::FlowResult,
+    diagnose::traffic::{FlowResult, Symptom},
     model::{Fabric, PathMap},
     types::words,
 };
@@ -192,13 +192,35 @@ impl Course<'_> {
             .filter(|flow| passed.contains(flow))
             .collect_vec();
         if map.test.extent.bandwidth && !transfers.is_empty() {
-            let rounds = rounds::for_transfers(map, &transfers);
-            self.announce(&format!(
-                "measuring bandwidth in {}",
-                words::count(rounds.len(), "round")
-            ));
-            self.run_rounds(map, rounds, true);
+            self.measure_bandwidth(map, &transfers);
         }
+    }
+
+    fn measure_bandwidth(&mut self, map: &PathMap, flows: &[Flow]) {
+        let mut rounds = rounds::for_transfers(map, flows);
+        self.announce(&format!(
+            "measuring bandwidth in {}",
+            words::count(rounds.len(), "round")
+        ));
+        let first_new = self.trials.len();
+        self.run_rounds(map, vec![rounds.remove(0)], true);
+        let first_round = FlowResult::all(map, &self.trials[first_new..]);
+        let slow = first_round
+            .iter()
+            .filter(|result| result.symptom == Some(Symptom::Slow))
+            .count();
+        let was_crowded = self.trials[first_new..]
+            .iter()
+            .any(|trial| !trial.was_alone);
+        // The hosts' memory, or the fabric, may be unable to fill every port at once. That is no fault.
+        if was_crowded && 2 * slow > first_round.len() {
+            rounds = rounds::for_one_transfer_on_each_host(map, flows);
+            let count = words::count(rounds.len(), "round");
+            self.announce(&format!(
+                "most flows were slow together, so each host now sends one at a time, in {count}"
+            ));
+        }
+        self.run_rounds(map, rounds, true);
     }
 
     /// One pass. It gives the pairs to trace before the next, or `None` once there is nothing to learn.
@@ -267,7 +289,7 @@ impl Course<'_> {
             if count > 1 && self.last_said.elapsed() > PROGRESS_INTERVAL {
                 self.announce(&format!("round {number} of {count}"));
             }
-            let is_quiet = rounds::for_transfers(map, &flows).len() == 1;
+            let is_quiet = rounds::are_apart(map, &flows);
             let outcomes = self.crew.run(map.test, &flows, with_bandwidth);
             for (flow, outcome) in flows.iter().zip(outcomes) {
                 self.trials.extend(outcome.map(|outcome| Trial {

@@ -172,8 +172,11 @@ impl Meeting {
                 continue;
             }
             match self.next_event(deadline) {
-                Some(Event::Reply(place, reply)) => drop(replies.insert(place, *reply)),
-                Some(Event::Change) => {}
+                // A host that was given up may still send its answer to an earlier order.
+                Some(Event::Reply(place, reply)) if self.is_present(place) => {
+                    drop(replies.insert(place, *reply))
+                }
+                Some(_) => {}
                 None => self.dismiss(last, why_lost(&io::ErrorKind::TimedOut.into())),
             }
         }

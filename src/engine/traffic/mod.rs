@@ -33,7 +33,7 @@ pub(crate) use self::{
     greeting::RunKey,
     leader::Leader,
     roster::{Roster, is_spare_process},
-    saved::{add_routes_to_saved, saved_test},
+    saved::{add_routes_to_saved, newest_saved_test, saved_test},
     worker::Worker,
 };
 use crate::{capture::traffic::Extent, types::words};
@@ -65,7 +65,7 @@ impl Run {
     /// `failure_code` is what the others exit with if the leader gives no verdict.
     pub fn join(&self, mut worker: Worker, failure_code: u8) -> Result<Role<'_>> {
         raise_file_limit();
-        let Roster { hosts, own } = &self.roster;
+        let Roster { hosts, own, .. } = &self.roster;
         let mut absences: Vec<String> = Vec::new();
         for (place, leader) in hosts.iter().enumerate().take(MOST_LEADERS) {
             if place == *own {

@@ -26,11 +26,12 @@ pub(crate) struct Roster {
     pub hosts: Vec<String>,
     /// This host's place among them.
     pub own: usize,
+    /// Slurm's job and step, if the hosts are those of a step.
+    step: Option<String>,
 }
 
 /// Whether a launcher has started another process on this host, which does its part.
 pub(crate) fn is_spare_process() -> bool {
-    // mpirun starts its daemons with srun, so their variable of Slurm's is passed on to all ranks.
     let mut ranks = LOCAL_RANKS.iter().filter_map(|name| env::var(name).ok());
     ranks.any(|rank| rank.parse::<u32>().is_ok_and(|rank| rank > 0))
 }
@@ -43,6 +44,7 @@ impl Roster {
             return Ok(Self {
                 hosts: vec![own_name.to_owned()],
                 own: 0,
+                step: None,
             });
         };
         let hosts = hostlist::expand(list)
@@ -56,15 +58,22 @@ impl Roster {
         let own = own_place(&hosts, own_name).with_context(|| {
             format!("this host, {own_name}, is not one of {list:.200}; start the test on each of them, as with srun or pdsh")
         })?;
-        Ok(Self { hosts, own })
+        // Under mpirun or pdsh, only some hosts have these.
+        let step = ["SLURM_JOB_ID", "SLURM_STEP_ID"].map(|name| env::var(name).unwrap_or_default());
+        Ok(Self {
+            hosts,
+            own,
+            step: listed.is_none().then(|| step.join(".")),
+        })
     }
 
     /// The same on each host of one run.
     pub fn run_name(&self) -> String {
-        let job = env::var("SLURM_JOB_ID")
-            .ok()
-            .filter(|_| env::var_os("SLURM_STEP_NODELIST").is_some());
-        format!("{} {}", self.hosts.join(","), job.unwrap_or_default())
+        format!(
+            "{} {}",
+            self.hosts.join(","),
+            self.step.as_deref().unwrap_or_default()
+        )
     }
 }
 

@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashMapExt};
 
 use super::retests::Retest;
 use crate::{
-    capture::traffic::{EndpointId, Flow},
+    capture::traffic::{Endpoint, EndpointId, Flow},
     model::{PartId, PathMap},
 };
 
@@ -57,33 +57,56 @@ pub(super) fn for_small_packets(flows: &[Flow]) -> Vec<Vec<Flow>> {
 #[derive(PartialEq, Eq, Hash)]
 enum Need<'a> {
     Port(EndpointId),
-    /// The ports of one card share its PCIe link.
-    Card {
+    /// The ports under one root port of the host share its PCIe link.
+    PcieRoot {
         host: usize,
         address: &'a str,
     },
+    Host(usize),
     /// Software adapters share the CPUs of their kernel.
     Kernel(&'a str),
     Link(PartId),
 }
 
+/// How much of a host a transfer gets to itself.
+#[derive(Clone, Copy)]
+enum Room {
+    PcieLink,
+    WholeHost,
+}
+
+/// The rails of a host run side by side.
 pub(super) fn for_transfers(map: &PathMap, flows: &[Flow]) -> Vec<Vec<Flow>> {
+    with_room(map, flows, Room::PcieLink)
+}
+
+pub(super) fn for_one_transfer_on_each_host(map: &PathMap, flows: &[Flow]) -> Vec<Vec<Flow>> {
+    with_room(map, flows, Room::WholeHost)
+}
+
+/// Whether the flows of a round share no host and no known cable.
+pub(super) fn are_apart(map: &PathMap, flows: &[Flow]) -> bool {
+    for_one_transfer_on_each_host(map, flows).len() == 1
+}
+
+fn with_room(map: &PathMap, flows: &[Flow], room: Room) -> Vec<Vec<Flow>> {
     spread(flows, 1, |flow| {
         let mut needs = Vec::new();
         for own in [flow.from, flow.to] {
-            let endpoint = &map.test.endpoints[own];
-            let card = endpoint
-                .port
-                .pci_address
-                .as_ref()
-                .and_then(|function| function.rsplit_once('.'));
-            needs.push(match (&endpoint.software_of, card) {
-                (Some(kernel), _) => Need::Kernel(kernel),
-                (None, Some((address, _))) => Need::Card {
-                    host: endpoint.host,
+            let Endpoint {
+                host,
+                software_of,
+                pcie_root,
+                ..
+            } = &map.test.endpoints[own];
+            needs.push(match (software_of, room, pcie_root) {
+                (Some(kernel), ..) => Need::Kernel(kernel),
+                (None, Room::WholeHost, _) => Need::Host(*host),
+                (None, Room::PcieLink, Some(address)) => Need::PcieRoot {
+                    host: *host,
                     address,
                 },
-                (None, None) => Need::Port(own),
+                (None, Room::PcieLink, None) => Need::Port(own),
             });
         }
         let known = map.links(flow).filter(|(_, link)| !link.is_vague());
@@ -92,7 +115,7 @@ pub(super) fn for_transfers(map: &PathMap, flows: &[Flow]) -> Vec<Vec<Flow>> {
     })
 }
 
-/// Flows on known paths run side by side where those do not meet. Others must take turns to be proved slow.
+/// Flows on known paths run side by side where those and their hosts do not meet. Others must take turns to be proved slow.
 pub(super) fn for_retests(map: &PathMap, retests: &[Retest], seed: u64) -> Vec<Vec<Flow>> {
     let (mut known, mut alone, mut crowd) = (Vec::new(), Vec::new(), Vec::new());
     for retest in retests {
@@ -104,7 +127,7 @@ pub(super) fn for_retests(map: &PathMap, retests: &[Retest], seed: u64) -> Vec<V
             crowd.push(retest.flow);
         }
     }
-    let mut rounds = for_transfers(map, &known);
+    let mut rounds = for_one_transfer_on_each_host(map, &known);
     rounds.truncate(MOST_RETEST_ROUNDS);
     rounds.extend(alone);
     // Flows that were slow only because they met on a cable are unlikely to meet again.

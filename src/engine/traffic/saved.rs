@@ -1,24 +1,23 @@
 //! A run of `test` that was saved as a capture.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::Result;
 use itertools::Itertools;
 
 use super::routes;
-use crate::{capture::traffic::TrafficTest, input::CaptureSet, model::Fabric};
+use crate::{
+    capture::{Capture, traffic::TrafficTest},
+    input::CaptureSet,
+    model::Fabric,
+};
 
 /// The newest run among these files and folders, if they hold one.
-pub(crate) fn saved_test(paths: &[PathBuf]) -> Result<Option<Arc<TrafficTest>>> {
-    // A pipe can be read only once, and is left to the command's own reading.
-    let files = paths
-        .iter()
-        .filter(|path| path.is_file() || path.is_dir())
-        .cloned()
-        .collect_vec();
-    let Ok(captures) = CaptureSet::open(&files) else {
-        return Ok(None);
-    };
+pub(crate) fn newest_saved_test(paths: &[PathBuf]) -> Result<Option<Arc<TrafficTest>>> {
+    let captures = CaptureSet::open(paths)?;
     let with_test = captures
         .entries
         .iter()
@@ -30,6 +29,14 @@ pub(crate) fn saved_test(paths: &[PathBuf]) -> Result<Option<Arc<TrafficTest>>> 
             .and_then(|capture| capture.test.clone())),
         None => Ok(None),
     }
+}
+
+/// For the commands that take other files too. It reads only the label of those, and nothing of a pipe.
+pub(crate) fn saved_test(path: &Path) -> Result<Option<Arc<TrafficTest>>> {
+    if path.is_file() && Capture::peek(path).is_ok_and(|summary| summary.has_test) {
+        return Ok(Capture::load(path)?.test);
+    }
+    Ok(None)
 }
 
 /// Gives its InfiniBand flows the paths that they lack.

@@ -71,6 +71,7 @@ fn endpoint(
             port: neighbour.port.clone(),
         }),
         numa_node: adapter.pci.numa_node,
+        pcie_root: pcie_root(adapter),
         gap_counter: gap_counter(port),
         other_users: other_users(host, adapter),
         ..Endpoint::default()
@@ -147,6 +148,15 @@ fn choose_class(port: &Port, nccl: &NcclVariables, endpoint: &mut Endpoint) {
         let priority = dcb.priority_of(endpoint.traffic_class);
         endpoint.lossy_priority = priority.filter(|priority| !dcb.pfc.contains(*priority));
     }
+}
+
+fn pcie_root(adapter: &Adapter) -> Option<String> {
+    let highest = adapter
+        .pci
+        .bridges
+        .last()
+        .and_then(|bridge| bridge.address.clone());
+    highest.or_else(|| Some(adapter.pci.card_and_function()?.0.to_owned()))
 }
 
 fn gap_counter(port: &Port) -> Option<String> {

@@ -176,6 +176,14 @@ fn ports_that_are_all_equally_slow_are_held_against_the_line_rate() {
     );
 }
 
+#[test]
+fn hosts_that_cannot_fill_all_their_ports_at_once_have_no_fault() {
+    let mut network = Network::new(Shape { rails: 8, ..SMALL }, 7);
+    network.has_small_hosts = true;
+    let (_, diagnosis) = run(&mut network, &[]);
+    assert_eq!(diagnosis.verdict, Verdict::Ok, "{diagnosis:#?}");
+}
+
 /// It prints a line of JSON for each run. `MODEL` may give the hosts, the first seed and the number of runs.
 #[test]
 fn faults_that_are_planted_at_random_are_named() {

@@ -65,6 +65,8 @@ pub struct Network {
     /// The share of hops that stay silent.
     pub silence: f64,
     pub has_routes_between_rails: bool,
+    /// A host can fill only one of its ports at a time.
+    pub has_small_hosts: bool,
     /// For each address that was given out, its switch and the cable that it is on.
     pub owners: HashMap<Ipv4Addr, Link>,
     cables: HashMap<Link, u32>,
@@ -93,6 +95,7 @@ impl Network {
             harms: HashMap::new(),
             silence: 0.0,
             has_routes_between_rails: true,
+            has_small_hosts: false,
             owners: HashMap::new(),
             cables: HashMap::new(),
             random: fastrand::Rng::with_seed(seed),
@@ -117,6 +120,7 @@ impl Network {
                 is_fixed: false,
             }),
             mtu: 4096,
+            pcie_root: Some(format!("0000:00:{:02x}.0", port % rails)),
             line_gbps: Some(LINE_GBPS),
             shows_udp_port: true,
             ..Endpoint::default()
@@ -263,9 +267,13 @@ impl Crew for Network {
     ) -> Vec<Option<Outcome>> {
         let paths = flows.iter().map(|flow| self.path(*flow)).collect_vec();
         let loads = paths.iter().flatten().counts();
+        let host_loads = flows.iter().counts_by(|flow| flow.from / self.shape.rails);
         let mut outcomes = Vec::new();
         for (flow, path) in flows.iter().zip(&paths) {
-            let crowd = path.iter().map(|link| loads[link]).max().unwrap_or(1);
+            let mut crowd = path.iter().map(|link| loads[link]).max().unwrap_or(1);
+            if self.has_small_hosts {
+                crowd = crowd.max(host_loads[&(flow.from / self.shape.rails)]);
+            }
             outcomes.push(Some(self.outcome(*flow, path, crowd, with_bandwidth)));
         }
         outcomes
