@@ -115,6 +115,25 @@ fn a_forced_class_that_misses_the_lossless_priority_is_one_finding_for_all_hosts
 }
 
 #[test]
+fn pfc_without_trust_in_dscp_or_a_vlan_is_not_used() {
+    let tree = cluster(1, |_, sample| {
+        let mut answer = BASE64_STANDARD
+            .decode(text(&dcb(1 << 3)["base64"]))
+            .unwrap();
+        // The two entries become ones for TCP ports.
+        for entry in [[5, 2, 26, 0], [5, 6, 48, 0]] {
+            let selector = answer.windows(4).position(|bytes| bytes == entry).unwrap();
+            answer[selector] = 2;
+        }
+        sample["adapters"][0]["files"]["net/eth0/dcb"] =
+            json!({ "base64": BASE64_STANDARD.encode(answer) });
+    });
+    let diagnosis = answer(&tree, "doctor");
+    assert_eq!(problems(&diagnosis), ["warning pfc"]);
+    assert!(text(&diagnosis["findings"][0]["evidence"][0]).starts_with("it trusts the VLAN tag"));
+}
+
+#[test]
 fn the_host_that_disagrees_is_named_once_and_one_that_cannot_be_read_is_not() {
     let tree = cluster(4, |host, sample| match host {
         1 => {}

@@ -16,6 +16,8 @@ fn save(tree: &Tree, name: &str, change: impl FnOnce(&mut Value)) {
     let mut test: Value = serde_json::from_str(&sample).unwrap();
     for trial in test["trials"].as_array_mut().unwrap() {
         trial["gaps"] = 0.into();
+        trial["control_gbps"] = Value::Null;
+        trial["setback"] = Value::Null;
         trial["latency_us"] = 2.into();
         trial["gbps"] = 390.into();
         trial["was_alone"] = true.into();
@@ -94,6 +96,40 @@ fn a_slow_flow_that_was_never_alone_is_neither_a_fault_nor_an_all_clear() {
     let answer = answer(&tree, "run");
     assert_eq!(answer["verdict"], "unknown");
     assert!(text(&answer["summary"]).contains("could not be retested alone"));
+}
+
+#[test]
+fn what_is_wrong_gets_no_all_clear_even_where_no_flow_is_slower_than_the_others() {
+    let tree = Tree::roce(1);
+    let found = |change: &dyn Fn(&mut Value)| {
+        save(&tree, "run", change);
+        problems(&answer(&tree, "run"))
+    };
+    let on_hardware = |test: &mut Value| {
+        for endpoint in test["endpoints"].as_array_mut().unwrap() {
+            endpoint["software_of"] = Value::Null;
+            endpoint["line_gbps"] = 400.into();
+        }
+    };
+    assert_eq!(
+        found(&|test| with_flows_of(test, 3, |trial| trial["gaps"] = 5000.into())),
+        ["warning packet-loss"]
+    );
+    let break_off_once =
+        |test: &mut Value| test["trials"][0]["setback"] = json!({ "broke_off": { "status": 12 } });
+    assert_eq!(found(&break_off_once), ["warning packet-loss"]);
+    let link_slower = |test: &mut Value| {
+        on_hardware(test);
+        test["endpoints"][3]["line_gbps"] = 100.into();
+        with_flows_of(test, 3, |trial| trial["gbps"] = 97.into());
+    };
+    assert_eq!(found(&link_slower), ["warning link-degraded"]);
+    let delay_all = |test: &mut Value| {
+        on_hardware(test);
+        (0..8)
+            .for_each(|port| with_flows_of(test, port, |trial| trial["latency_us"] = 5000.into()));
+    };
+    assert_eq!(found(&delay_all)[0], "warning high-latency");
 }
 
 #[test]

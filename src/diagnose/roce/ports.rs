@@ -124,6 +124,15 @@ fn lossy_priority(port: &Port, dcb: &Dcb) -> Option<Mistake> {
 }
 
 fn why_lossy(port: &Port, dcb: &Dcb) -> Option<String> {
+    if dcb.priority_of(0).is_none() {
+        let has_vlan = port.routable_gid().is_some_and(|gid| {
+            gid.netdev
+                .as_ref()
+                .is_some_and(|name| Some(name) != port.netdev.as_ref().map(|own| &own.name))
+        });
+        let reason = "it trusts the VLAN tag and has no VLAN, so traffic gets priority 0 unless a job sets a service level";
+        return (!has_vlan && !dcb.pfc.contains(0)).then(|| reason.into());
+    }
     let forced = port
         .roce
         .forced_class

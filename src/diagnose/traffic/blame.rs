@@ -11,7 +11,7 @@ use crate::{
     model::{PartId, PathMap, PathPart},
 };
 
-/// A lossy part lets a flow pass now and then. It is still blamed if so many fail for each that passes.
+/// A lossy part lets a flow pass now and then. It is still blamed if so many are slow for each that is not.
 const BAD_FOR_EACH_GOOD: usize = 4;
 /// A part that fails only some flows must have this many pairs fail, and so many times as often as elsewhere.
 const FEWEST_PAIRS: usize = 3;
@@ -138,7 +138,7 @@ impl<'a> Search<'a> {
             if result.symptom == Some(symptom) && !parts().any(|id| broken.contains(&map.part(id)))
             {
                 search.unexplained.insert(place);
-                for id in parts().unique() {
+                for id in search.suspects_on(place) {
                     search.records.entry(id).or_default().bad.push(place);
                 }
             }
@@ -147,11 +147,38 @@ impl<'a> Search<'a> {
             search.count_good_flows();
         }
         for (id, record) in &search.records {
-            if BAD_FOR_EACH_GOOD * record.good <= record.bad.len() {
+            let allowance = if symptom == Symptom::Slow {
+                record.bad.len() / BAD_FOR_EACH_GOOD
+            } else {
+                0
+            };
+            if record.good <= allowance {
                 search.candidates.push((search.score(*id), *id));
             }
         }
         search
+    }
+
+    /// The parts of a bad flow that may be at fault, each once. Where a dead flow's trace goes silent, the cables and
+    /// switches that did answer are let off. Otherwise the working twin of a silent part would take its blame.
+    fn suspects_on(&self, place: usize) -> Vec<PartId> {
+        let (map, flow) = (self.map, self.results[place].flow);
+        let mut parts = parts_of(map, flow, self.symptom).unique().collect_vec();
+        let links = map.links(flow).chain(map.links(flow.reversed()));
+        let unseen = links.filter(|(_, link)| link.is_vague()).collect_vec();
+        if self.symptom != Symptom::Unreachable || unseen.is_empty() {
+            return parts;
+        }
+        let leaves = [flow.from, flow.to].map(|own| map.switches.leaf_of(own));
+        parts.retain(|id| match map.part(*id) {
+            PathPart::Link(link) | PathPart::Cable(link) => link.is_vague(),
+            PathPart::Switch(switch) => {
+                leaves.contains(&Some(switch))
+                    || unseen.iter().any(|(_, link)| link.from == Some(switch))
+            }
+            _ => true,
+        });
+        parts
     }
 
     fn count_good_flows(&mut self) {
@@ -187,8 +214,7 @@ impl<'a> Search<'a> {
     fn common_parts(&self, flows: &[usize]) -> impl Iterator<Item = PartId> {
         const SAMPLED_FLOWS: usize = 8;
         let sample = flows.iter().take(SAMPLED_FLOWS);
-        let met =
-            sample.flat_map(|flow| parts_of(self.map, self.results[*flow].flow, self.symptom));
+        let met = sample.flat_map(|flow| self.suspects_on(*flow));
         met.unique().filter(move |id| {
             let bad = &self.records[id].bad;
             flows.iter().all(|flow| {
@@ -241,7 +267,9 @@ impl<'a> Search<'a> {
         );
         let may_share = |flow: &usize| {
             let way_back = self.map.path(self.results[*flow].flow.reversed());
-            is_one_way && way_back.parts.contains(&id) || self.may_cross(*flow, id, true)
+            is_one_way && way_back.parts.contains(&id)
+                || parts_of(self.map, self.results[*flow].flow, self.symptom).contains(&id)
+                || self.may_cross(*flow, id, true)
         };
         // This looks at every bad flow, so it waits for a blame that will last.
         if blame.is_confirmed(self.results) {

@@ -35,6 +35,16 @@ impl Cause {
         }
     }
 
+    /// The switches after which packets vanish, if nothing more is known of the cause.
+    pub fn dead_ends(&self) -> Vec<SwitchId> {
+        let end = |part: &PathPart| match part {
+            PathPart::Cable(link) if self.symptom == Symptom::Unreachable => link.from.xor(link.to),
+            _ => None,
+        };
+        let ends: Option<Vec<SwitchId>> = self.culprits.iter().map(end).collect();
+        ends.unwrap_or_default()
+    }
+
     pub fn adapters(&self) -> impl Iterator<Item = EndpointId> {
         self.culprits.iter().filter_map(|part| match part {
             PathPart::Adapter(endpoint) => Some(*endpoint),
@@ -76,7 +86,27 @@ pub(super) fn gather(map: &PathMap, blames: &[&Blame]) -> Vec<Cause> {
             None => causes.push(cause),
         }
     }
-    join_rails(map, causes)
+    join_rails(map, join_dead_ends(causes))
+}
+
+/// Traces that end at several switches, each one hop short of an answer, may all end at one dead switch.
+fn join_dead_ends(causes: Vec<Cause>) -> Vec<Cause> {
+    const FEWEST_SWITCHES: usize = 3;
+    let (dead_ends, mut others): (Vec<Cause>, Vec<Cause>) = causes
+        .into_iter()
+        .partition(|cause| !cause.dead_ends().is_empty());
+    if dead_ends.iter().flat_map(Cause::dead_ends).unique().count() < FEWEST_SWITCHES {
+        others.extend(dead_ends);
+        return others;
+    }
+    let mut dead_ends = dead_ends.into_iter();
+    if let Some(mut first) = dead_ends.next() {
+        for other in dead_ends {
+            first.absorb(other);
+        }
+        others.push(first);
+    }
+    others
 }
 
 /// A cable that is dead one way answers only the other way, which names it if no other cable is so.

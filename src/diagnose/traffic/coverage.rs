@@ -46,7 +46,7 @@ pub(super) fn check(
     if results.iter().any(|result| result.has_no_route) {
         report.skip(
             Rule::Unreachable,
-            "some rails have no route between them, which is no fault",
+            "no flow passed between some rails, which is no fault if they have no route",
             "",
         );
     }
@@ -78,7 +78,7 @@ fn untried_ports(map: &PathMap, results: &[FlowResult], report: &mut Report) {
         let reason = "no traffic went from one adapter to another, so no cable was tested; run it on two hosts or more";
         return report.incomplete(Rule::Unreachable, reason.into());
     }
-    let is_alone = test.hosts.len() == 1;
+
     for (own, endpoint) in test.endpoints.iter().enumerate() {
         if tried.contains(&own)
             || endpoint.obstacle.is_some()
@@ -86,11 +86,11 @@ fn untried_ports(map: &PathMap, results: &[FlowResult], report: &mut Report) {
         {
             continue;
         }
-        if is_alone {
-            report.skip(
+        if test.hosts.len() == 1 {
+            report.miss(
                 Rule::Unreachable,
-                "the port reaches no other of this host, so its cable was not tested",
-                test.label(own),
+                "other ports of this host reach each other, and this one reaches none",
+                &test.label(own),
             );
         } else {
             report.miss(
@@ -104,20 +104,18 @@ fn untried_ports(map: &PathMap, results: &[FlowResult], report: &mut Report) {
 
 fn unsteady_flows(map: &PathMap, results: &[FlowResult], report: &mut Report) {
     let unsteady: Vec<_> = results.iter().filter(|result| result.is_unsteady).collect();
-    let severity = match unsteady.len() {
-        0 => return,
-        1 => Severity::Info,
-        _ => Severity::Warning,
-    };
+    if unsteady.is_empty() {
+        return;
+    }
     let summary = format!(
-        "{} got no answer, and then passed a retest",
+        "{} failed, and then passed a retest",
         words::count(unsteady.len(), "flow")
     );
     let subjects = unsteady
         .iter()
         .flat_map(|result| [result.flow.from, result.flow.to]);
     let subjects = subjects.map(|own| names::adapter_subject(map.test, own));
-    let observation = Observation::new(Rule::PacketLoss, severity, subjects, summary)
+    let observation = Observation::new(Rule::PacketLoss, Severity::Warning, subjects, summary)
         .scope(Scope::Fabric)
         .evidence(unsteady.iter().map(|result| names::flow_label(map.test, result.flow)))
         .action("A link may be flapping, or the retest took another path. Test again, and read the switches' logs.");

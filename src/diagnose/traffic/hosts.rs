@@ -6,12 +6,12 @@ use itertools::Itertools;
 
 use super::{Symptom, names};
 use crate::{
-    capture::traffic::{ChosenGid, EndpointId},
+    capture::traffic::{ChosenGid, Endpoint, EndpointId},
     catalog::{Class, Rule},
-    diagnose::{Observation, Severity, observe},
+    diagnose::{Observation, Severity, Subject, observe},
     input::Settings,
     model::{Cluster, Host, PathMap},
-    types::{commonest, words},
+    types::{PortName, commonest, words},
 };
 
 /// The test's own traffic and its own process set these off, on a sound host too.
@@ -52,16 +52,40 @@ fn possible_reasons(symptom: Symptom) -> &'static [Rule] {
     }
 }
 
-/// What the rules see on the hosts, but for what the test itself has caused.
-fn host_observations(cluster: &Cluster, settings: &Settings) -> Vec<Observation> {
+/// What the rules see on the hosts, but for what the test has caused, and for ports that it was not to use.
+fn host_observations(
+    cluster: &Cluster,
+    settings: &Settings,
+    took_part: impl Fn(&str, &PortName) -> bool,
+) -> Vec<Observation> {
+    let mut left_out = HashSet::new();
+    for host in &cluster.hosts {
+        for (adapter, port) in host
+            .ports()
+            .filter(|(adapter, port)| !took_part(&host.name, &PortName::of(adapter, port)))
+        {
+            left_out.insert(Subject::of_port(host, adapter, port));
+        }
+    }
+    let is_left_out = |subject: &Subject| {
+        left_out.contains(&Subject {
+            port: subject.port.or(Some(1)),
+            ..subject.clone()
+        })
+    };
     let mut observations = observe(cluster, settings, None).observations;
-    observations.retain(|seen| !CAUSED_BY_THE_TEST.contains(&seen.rule));
+    observations.retain(|seen| {
+        !CAUSED_BY_THE_TEST.contains(&seen.rule)
+            && (seen.subjects.is_empty() || !seen.subjects.iter().all(is_left_out))
+    });
     observations
 }
 
-/// Whether a host's readings are worth sending to the one that leads.
-pub(crate) fn has_problem(cluster: &Cluster, settings: &Settings) -> bool {
-    host_observations(cluster, settings)
+/// Whether one host's readings are worth sending to the one that leads.
+pub(crate) fn has_problem(host: &Cluster, endpoints: &[Endpoint], settings: &Settings) -> bool {
+    let took_part =
+        |_: &str, port: &PortName| endpoints.iter().any(|endpoint| endpoint.port == *port);
+    host_observations(host, settings, took_part)
         .iter()
         .any(Observation::is_problem)
 }
@@ -87,6 +111,17 @@ pub(super) struct HostEvidence<'a> {
 
 impl<'a> HostEvidence<'a> {
     pub fn new(map: &'a PathMap, cluster: &'a Cluster, settings: &Settings) -> Self {
+        let test = map.test;
+        let ports = test.endpoints.iter().map(|own| {
+            (
+                test.hosts[own.host].name.as_str(),
+                &own.port.adapter,
+                own.port.number,
+            )
+        });
+        let ports: HashSet<_> = ports.collect();
+        let took_part =
+            |host: &str, port: &PortName| ports.contains(&(host, &port.adapter, port.number));
         Self {
             map,
             hosts: cluster
@@ -94,7 +129,7 @@ impl<'a> HostEvidence<'a> {
                 .iter()
                 .map(|host| (host.name.as_str(), host))
                 .collect(),
-            observations: host_observations(cluster, settings),
+            observations: host_observations(cluster, settings, took_part),
             told: HashSet::new(),
         }
     }

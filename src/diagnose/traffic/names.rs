@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::{
-    capture::traffic::{EndpointId, Flow, TrafficTest},
+    capture::traffic::{EndpointId, Flow, Hop, TrafficTest},
     diagnose::Subject,
     model::{Entry, PathMap, PathPart, RailId, SwitchId, SwitchLink},
     types::commonest,
@@ -124,4 +124,16 @@ pub(super) fn flow_label(test: &TrafficTest, flow: Flow) -> String {
         test.label(flow.to),
         port.unwrap_or_default()
     )
+}
+
+/// The routers that a flow's trace met after its first, as in ` by 10.1.0.1, ?`.
+pub(super) fn path_label(map: &PathMap, flow: Flow) -> Option<String> {
+    let route = map
+        .route(flow)
+        .filter(|route| route.has_only_routers() && route.hops.len() > 1)?;
+    let mut hops = route.hops[1..].iter().map(|hop| match hop {
+        Some(Hop::Router(address)) => address.to_string(),
+        _ => "?".into(),
+    });
+    Some(format!(" by {}", hops.join(", ")))
 }

@@ -17,12 +17,16 @@ const SLOW_IN_SOFTWARE: f64 = 0.5;
 const SLOW_WITH_GAPS: f64 = 0.8;
 /// Fewer can come from packets that changed places.
 pub(super) const FEWEST_GAPS: u64 = 3;
+/// In a transfer of 250 ms, that is about one for each 10,000 full packets. More make a flow lossy at any bandwidth.
+const MOST_GAPS_PER_GBPS: f64 = 0.75;
 /// Headers take up to 8%, and one connection does not fill every adapter.
 const SHARE_OF_LINE_RATE: f64 = 0.7;
 /// A flow is delayed above so many times the usual latency, and a margin for long paths or a busy CPU.
 const DELAY_FACTOR: f64 = 4.0;
 const DELAY_MARGIN_ON_HARDWARE_US: f64 = 10.0;
 const DELAY_MARGIN_IN_SOFTWARE_US: f64 = 4000.0;
+/// Light takes this long through 40 km of fibre.
+const MOST_LATENCY_ON_HARDWARE_US: f64 = 200.0;
 
 /// The worst comes first. A trial that has one says nothing of the later ones.
 #[derive(
@@ -40,6 +44,7 @@ pub(crate) enum Symptom {
     Unreachable,
     LargePacketsLost,
     Delayed,
+    /// Or losing packets.
     Slow,
 }
 
@@ -62,6 +67,8 @@ pub(crate) struct Norm {
     pub latency_us: Option<f64>,
     pub line_gbps: Option<f64>,
     is_software: bool,
+    /// The gaps that its receiver counts are lost packets of this flow: no other job sends, and none are sprayed.
+    has_own_gaps: bool,
 }
 
 impl Norm {
@@ -81,6 +88,11 @@ impl Norm {
         })
     }
 
+    pub fn is_below_line_rate(self, gbps: f64) -> bool {
+        self.line_gbps
+            .is_some_and(|line| gbps < SHARE_OF_LINE_RATE * line)
+    }
+
     fn symptom_of(mut self, trial: &Trial) -> Option<Symptom> {
         let outcome = &trial.outcome;
         // While the CPU is busy with other work, every flow is slow.
@@ -92,15 +104,18 @@ impl Norm {
         } else {
             DELAY_MARGIN_ON_HARDWARE_US
         };
-        let is_delayed = outcome
+        let mut most_latency = self
             .latency_us
-            .zip(self.latency_us)
-            .is_some_and(|(own, usual)| own > DELAY_FACTOR * usual + margin);
+            .map_or(f64::MAX, |usual| DELAY_FACTOR * usual + margin);
+        if !self.is_software {
+            most_latency = most_latency.min(MOST_LATENCY_ON_HARDWARE_US);
+        }
+        let is_delayed = outcome.latency_us.is_some_and(|own| own > most_latency);
+        let gaps = outcome.gaps.unwrap_or(0);
         let is_slow = outcome.gbps.is_some_and(|gbps| {
-            self.is_slower_than_others(gbps, outcome.gaps.unwrap_or(0))
-                || self
-                    .line_gbps
-                    .is_some_and(|line| gbps < SHARE_OF_LINE_RATE * line)
+            let is_lossy =
+                self.has_own_gaps && gaps >= FEWEST_GAPS && gaps as f64 > MOST_GAPS_PER_GBPS * gbps;
+            self.is_slower_than_others(gbps, gaps) || self.is_below_line_rate(gbps) || is_lossy
         });
         match outcome.setback {
             Some(Setback::Call { .. } | Setback::NoAnswer { .. }) => Some(Symptom::Unreachable),
@@ -165,7 +180,11 @@ impl<'a> FlowResult<'a> {
         }
         let norms = norms(map.test, &by_flow);
         let result = |(flow, trials): (&Flow, &Vec<&'a Trial>)| {
-            Self::of(*flow, trials, norms[&Kind::of(map.test, *flow)])
+            let norm = Norm {
+                has_own_gaps: !map.paths_vary && map.test.endpoints[flow.to].other_users.is_empty(),
+                ..norms[&Kind::of(map.test, *flow)]
+            };
+            Self::of(*flow, trials, norm)
         };
         let mut results: Vec<Self> = by_flow.iter().map(result).collect();
         excuse_separate_rails(map, &mut results);
@@ -185,9 +204,7 @@ impl<'a> FlowResult<'a> {
         };
         let alone = agreeing().filter(|trial| trial.was_alone).count();
         let bad_trials = symptom.map_or(0, |_| agreeing().count());
-        let was_lost = graded
-            .iter()
-            .any(|(_, own)| own.is_some_and(|own| !own.depends_on_load()));
+        let was_lost = trials.iter().any(|trial| trial.outcome.setback.is_some());
         Self {
             flow,
             symptom,
@@ -262,6 +279,7 @@ fn norms(test: &TrafficTest, by_flow: &BTreeMap<Flow, Vec<&Trial>>) -> HashMap<K
             latency_us: quantile(figures.latencies, 0.25),
             line_gbps: kind.line_mbps.map(|mbps| mbps as f64 / 1000.0),
             is_software: kind.is_software,
+            has_own_gaps: false,
         };
         (kind, norm)
     };

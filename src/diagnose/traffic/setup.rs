@@ -35,6 +35,9 @@ pub(super) fn check(map: &PathMap, hosts: &HostEvidence, report: &mut Report) {
             .filter(|own| own.obstacle.is_none());
         let usual = Usual {
             is_up: 2 * usable.clone().count() >= on_rail.len(),
+            is_in_use: usable.clone().count() > 1,
+            line_gbps: commonest(usable.clone().filter_map(|own| own.line_gbps))
+                .map(|(gbps, _)| gbps),
             mtu: commonest(usable.clone().map(|own| own.mtu)).map(|(mtu, _)| mtu),
             traffic_class: commonest(usable.map(|own| own.traffic_class)).map(|(class, _)| class),
         };
@@ -82,7 +85,13 @@ fn absent_hosts(map: &PathMap, report: &mut Report) {
 fn note_limits(map: &PathMap, own: EndpointId, usual: &Usual, report: &mut Report) {
     let (endpoint, label) = (&map.test.endpoints[own], map.test.label(own));
     match &endpoint.obstacle {
-        Some(Obstacle::NotActive) if !usual.is_up => {
+        Some(Obstacle::NotActive) if usual.is_up => {}
+        Some(Obstacle::NotActive) if usual.is_in_use => report.miss(
+            Rule::PortDown,
+            "most ports of a rail that is in use are not active",
+            &label,
+        ),
+        Some(Obstacle::NotActive) => {
             report.skip(Rule::Unreachable, "the port is not active", label)
         }
         Some(Obstacle::Unsupported(reason)) => report.miss(Rule::Unreachable, reason, &label),
@@ -102,6 +111,9 @@ fn note_limits(map: &PathMap, own: EndpointId, usual: &Usual, report: &mut Repor
 /// What most ports of a rail have.
 struct Usual {
     is_up: bool,
+    /// Some of them can send to each other.
+    is_in_use: bool,
+    line_gbps: Option<f64>,
     mtu: Option<u32>,
     traffic_class: Option<u8>,
 }
@@ -141,7 +153,11 @@ impl Usual {
                 if let Some(usual) = self.mtu.filter(|usual| *usual != mtu) {
                     troubles.push(warning(Rule::MtuMismatch, format!("has an RDMA MTU of {mtu}, and others on its rail {usual}")));
                 }
-                if let Some(priority) = endpoint.lossy_priority {
+                if let Some((own, usual)) = endpoint.line_gbps.zip(self.line_gbps).filter(|(own, usual)| own < usual) {
+let [own, usual] = [own, usual].map(words::gigabits);
+troubles.push(warning(Rule::LinkDegraded, format!("has a link of {own}, and others on its rail {usual}")));
+}
+if let Some(priority) = endpoint.lossy_priority {
                     troubles.push(warning(Rule::Pfc, format!("sends traffic class {traffic_class} on priority {priority}, and has PFC only on another")));
                 } else if let Some(usual) = self.traffic_class.filter(|usual| *usual != traffic_class) {
                     troubles.push(warning(Rule::RoceMismatch, format!("uses traffic class {traffic_class}, and others on its rail {usual}")));

@@ -192,6 +192,9 @@ impl Writer<'_> {
                 pairs => format!("the network between {}", words::count(pairs, "pair")),
             },
             1 => labels[0].clone(),
+            switches if !cause.dead_ends().is_empty() => {
+                format!("a silent switch or cable next to {switches} switches")
+            }
             rails if cause.is_on_each_rail && hosts.is_empty() => format!("each of {rails} rails"),
             _ if cause.is_on_each_rail => format!("each adapter of {}", hosts.join(conjunction)),
             _ if is_certain => format!("each of {}", labels.join(conjunction)),
@@ -230,6 +233,16 @@ impl Writer<'_> {
         2 * lossy.count() > self.flows.len()
     }
 
+    fn only_loses_packets(&self) -> bool {
+        let first = self.flows[0];
+        let gbps = first.gbps.unwrap_or(0.0);
+        self.loses_packets()
+            && !first
+                .norm
+                .is_slower_than_others(gbps, first.gaps.unwrap_or(0))
+            && !first.norm.is_below_line_rate(gbps)
+    }
+
     fn predicate(&self) -> String {
         match (self.cause.symptom, self.flows[0].setback) {
             (Symptom::Unreachable, Some(Setback::Call { .. })) => "cannot connect".into(),
@@ -243,6 +256,7 @@ impl Writer<'_> {
                 "has a latency of {}",
                 words::microseconds(self.median(|result| result.latency_us))
             ),
+            (Symptom::Slow, _) if self.only_loses_packets() => "loses packets".into(),
             (Symptom::Slow, _) => {
                 let loss = if self.loses_packets() {
                     "loses packets, and "
@@ -316,6 +330,9 @@ impl Writer<'_> {
             None => {
                 "Take `rdmascope capture --fabric`, and give it to the test with --routes, which can then name the cable."
             }
+            Some(_) if cause.dead_ends().len() > 1 => {
+                "Look for a switch above these that is down or drops everything, and is still in their routes."
+            }
             Some(PathPart::Adapter(_)) => {
                 "Check the adapter, its cable, and the settings and counters of its switch port."
             }
@@ -330,16 +347,27 @@ impl Writer<'_> {
                 "Read the counters and the rate of the switch ports at both ends. If they show errors, replace the cable."
             }
         };
-        let more = if cause.culprits.len() > 1 && !cause.is_on_each_rail {
-            " A test with more hosts can tell which it is."
-        } else {
-            ""
-        };
+        let more =
+            if cause.culprits.len() > 1 && !cause.is_on_each_rail && cause.dead_ends().is_empty() {
+                " A test with more hosts can tell which it is."
+            } else {
+                ""
+            };
         format!("{first}{more}")
     }
 
     fn alternatives(&self, is_certain: bool) -> Option<String> {
         let culprits = &self.cause.culprits;
+        let dead_ends = self.cause.dead_ends();
+        if dead_ends.len() > 1 {
+            let mut labels = dead_ends
+                .iter()
+                .map(|id| self.map.switches.all[*id].label(self.map.test));
+            return Some(format!("traces end at {}", labels.join("; ")));
+        }
+        if self.cause.reach == Reach::Scattered {
+            return self.common_host();
+        }
         if is_certain || self.cause.is_on_each_rail || culprits.len() <= MOST_NAMED_CULPRITS {
             return None;
         }
@@ -347,6 +375,27 @@ impl Writer<'_> {
         Some(format!(
             "the results cannot tell these apart: {}",
             labels.join("; ")
+        ))
+    }
+
+    fn common_host(&self) -> Option<String> {
+        let test = self.map.test;
+        let hosts_of = |result: &FlowResult| {
+            [result.flow.from, result.flow.to].map(|own| test.endpoints[own].host)
+        };
+        let is_in_all = |host: &usize| {
+            self.flows
+                .iter()
+                .all(|result| hosts_of(result).contains(host))
+        };
+        let only = hosts_of(self.flows[0])
+            .into_iter()
+            .filter(is_in_all)
+            .exactly_one()
+            .ok()?;
+        Some(format!(
+            "{} is in every one of these pairs",
+            test.hosts[only].name
         ))
     }
 
@@ -402,9 +451,12 @@ impl Writer<'_> {
                 )
             }
         };
+        let is_of_network = self.cause.adapters().next().is_none();
+        let path = names::path_label(self.map, result.flow).filter(|_| is_of_network);
         format!(
-            "{}: {outcome}",
-            names::flow_label(self.map.test, result.flow)
+            "{}{}: {outcome}",
+            names::flow_label(self.map.test, result.flow),
+            path.unwrap_or_default()
         )
     }
 

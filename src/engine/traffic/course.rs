@@ -83,8 +83,8 @@ pub(super) fn run(
     course.find_paths(test);
     let mut map = PathMap::of(test);
     course.survey(&mut map);
-    for _ in 0..MOST_RETEST_PASSES {
-        let Some(new_pairs) = course.retest(&map) else {
+    for pass in 1..=MOST_RETEST_PASSES {
+        let Some(new_pairs) = course.retest(&map, pass) else {
             break;
         };
         if !new_pairs.is_empty() {
@@ -224,7 +224,7 @@ impl Course<'_> {
     }
 
     /// One pass. It gives the pairs to trace before the next, or `None` once there is nothing to learn.
-    fn retest(&mut self, map: &PathMap) -> Option<Vec<Pair>> {
+    fn retest(&mut self, map: &PathMap, pass: usize) -> Option<Vec<Pair>> {
         let results = FlowResult::all(map, &self.trials);
         let is_present = |own: usize| self.crew.is_present(map.test.endpoints[own].host);
         let can_run = |flow: Flow| is_present(flow.from) && is_present(flow.to);
@@ -240,7 +240,7 @@ impl Course<'_> {
         }
         if !plan.flows.is_empty() {
             self.announce(&format!(
-                "retesting {}",
+                "retest {pass} of at most {MOST_RETEST_PASSES}: {}",
                 words::count(plan.flows.len(), "flow")
             ));
         }

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
 use super::{
@@ -67,6 +67,14 @@ impl<'a> Leader<'a> {
                 words::count(roster.hosts.len() - 1, "other host")
             ));
             meeting.wait_for_hosts(run.patience, &format!("did not join within {patience}"));
+            let is_joined =
+                (roster.own + 1..roster.hosts.len()).any(|place| meeting.is_present(place));
+            if let Some(absence) = absences.first().filter(|_| !is_joined) {
+                bail!(
+                    "{} {absence}, and no other host came here; this one may have started too late",
+                    roster.hosts[0]
+                );
+            }
         }
         Ok(Self {
             run,

@@ -188,13 +188,9 @@ impl Worker {
         if let Ok(Some(later)) = self.observer.sample() {
             self.capture.samples.extend(later.samples);
         }
-        let cluster = Cluster::of_tested_host(
-            &self.capture,
-            &self.capture.host,
-            &Vec::from_iter(&self.endpoints),
-        );
+        let cluster = Cluster::of_capture(&self.capture, None);
         Reply::Sampled {
-            has_problem: has_problem(&cluster, &self.observer.settings),
+            has_problem: has_problem(&cluster, &self.endpoints, &self.observer.settings),
         }
     }
 }

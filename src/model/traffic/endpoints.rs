@@ -145,8 +145,11 @@ fn choose_class(port: &Port, nccl: &NcclVariables, endpoint: &mut Endpoint) {
         endpoint.class_source = Some(source.into());
     }
     if let Some(dcb) = port.dcb().filter(|dcb| !dcb.pfc.is_empty()) {
-        let priority = dcb.priority_of(endpoint.traffic_class);
-        endpoint.lossy_priority = priority.filter(|priority| !dcb.pfc.contains(*priority));
+        // Where the VLAN tag decides, it has the service level as its priority.
+        let priority = dcb
+            .priority_of(endpoint.traffic_class)
+            .unwrap_or(endpoint.service_level & 7);
+        endpoint.lossy_priority = (!dcb.pfc.contains(priority)).then_some(priority);
     }
 }
 

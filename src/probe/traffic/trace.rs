@@ -18,8 +18,11 @@ const ROCE_PORT: u16 = 4791;
 const HARMLESS_PORT: u16 = 33434;
 /// A Clos network of four tiers has seven.
 const MOST_HOPS: u8 = 8;
-/// Switches limit their answers, so a silent hop is asked again.
-const WAITS: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(600)];
+const FIRST_WAIT: Duration = Duration::from_millis(200);
+/// Switches limit their answers, and Linux to one a second. A silent hop is asked again for as long as more come.
+const LATER_WAIT: Duration = Duration::from_millis(1100);
+const MOST_FRUITLESS_TRIES: usize = 3;
+const LONGEST_RETRIES: Duration = Duration::from_secs(6);
 /// So many other paths are tried where one is silent.
 const SPARE_SCOUTS: usize = 6;
 const TIME_EXCEEDED: u8 = 11;
@@ -44,10 +47,10 @@ fn distance(own: &Endpoint, to: Ipv4Addr) -> io::Result<Distance> {
     let scouts: Vec<Prober> = scouts.collect::<io::Result<_>>()?;
     let mut distance = Distance::default();
     for ttl in 1..=MOST_HOPS + 1 {
-        let mut answers = ask(&[&scouts[0]], ttl, WAITS[0]);
+        let mut answers = ask(&[&scouts[0]], ttl, FIRST_WAIT);
         let is_useful = |answer: &Answer| answer.has_expired || answer.from == to;
         if !answers.iter().flatten().any(is_useful) {
-            answers = ask(&Vec::from_iter(&scouts), ttl, WAITS[1]);
+            answers = ask(&Vec::from_iter(&scouts), ttl, LATER_WAIT);
         }
         if answers.iter().flatten().any(|answer| answer.from == to) {
             // After a silent hop it may have been the destination that was silent.
@@ -77,25 +80,55 @@ fn follow(
         is_whole: distance.is_whole,
     };
     let mut routes = vec![empty; labels.len()];
-    for (hop, ttl) in (1..=distance.routers).enumerate() {
-        let mut silent: Vec<usize> = (0..labels.len()).collect();
-        for wait in WAITS {
-            let asked: Vec<&Prober> = silent.iter().map(|flow| &probers[*flow]).collect();
-            for (flow, answer) in std::mem::take(&mut silent)
-                .into_iter()
-                .zip(ask(&asked, ttl, wait))
-            {
-                let hops = &mut routes[flow].hops;
-                match answer.map(|answer| Hop::Router(answer.from)) {
-                    None => silent.push(flow),
-                    // A router without a route says so to every later probe too.
-                    repeated if hops.contains(&repeated) => {}
-                    new => hops[hop] = new,
-                }
-            }
-        }
+    let deadline = Instant::now() + LONGEST_RETRIES;
+    // The first router is the same for all flows, so its answers are saved for where they tell more.
+    if distance.routers > 0 && !routes.is_empty() {
+        fill_hop(&probers[..1], &mut routes[..1], 1, deadline);
+        let first = routes[0].clone();
+        routes.fill(first);
+    }
+    for ttl in 2..=distance.routers {
+        fill_hop(&probers, &mut routes, ttl, deadline);
     }
     Ok(routes)
+}
+
+fn fill_hop(probers: &[Prober], routes: &mut [Route], ttl: u8, deadline: Instant) {
+    let mut silent: Vec<usize> = (0..probers.len()).collect();
+    let mut fruitless_tries = 0;
+    let mut wait = FIRST_WAIT;
+    loop {
+        let asked = std::mem::take(&mut silent);
+        let answers = ask(
+            &Vec::from_iter(asked.iter().map(|flow| &probers[*flow])),
+            ttl,
+            wait,
+        );
+        for (&flow, answer) in asked.iter().zip(answers) {
+            let hops = &mut routes[flow].hops;
+            match answer.map(|answer| Hop::Router(answer.from)) {
+                None => silent.push(flow),
+                // A router without a route says so to every later probe too.
+                repeated if hops.contains(&repeated) => {}
+                new => hops[usize::from(ttl) - 1] = new,
+            }
+        }
+        fruitless_tries = if silent.len() == asked.len() {
+            fruitless_tries + 1
+        } else {
+            0
+        };
+        if silent.is_empty() || fruitless_tries == MOST_FRUITLESS_TRIES || Instant::now() > deadline
+        {
+            return;
+        }
+        // The last try is not waited out: an answer comes at once or never.
+        wait = if fruitless_tries + 1 == MOST_FRUITLESS_TRIES {
+            FIRST_WAIT
+        } else {
+            LATER_WAIT
+        };
+    }
 }
 
 #[derive(Clone, Copy)]

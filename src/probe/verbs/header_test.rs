@@ -65,7 +65,7 @@ fn claims() -> Vec<(String, usize)> {
     claims.extend(fields!(SendRequest, "ibv_send_wr": next sg_list num_sge opcode send_flags));
     claims.extend(fields!(Completion, "ibv_wc": status));
     claims.extend(constants!(
-        ACCESS_LOCAL_WRITE ACCESS_REMOTE_WRITE QPT_RC QPS_INIT QPS_RTR QPS_RTS MTU_256 WR_RDMA_WRITE
+        ACCESS_LOCAL_WRITE ACCESS_REMOTE_WRITE ACCESS_RELAXED_ORDERING QPT_RC QPS_INIT QPS_RTR QPS_RTS MTU_256 WR_RDMA_WRITE
         SEND_SIGNALED QP_STATE QP_ACCESS_FLAGS QP_PKEY_INDEX QP_PORT QP_AV QP_PATH_MTU QP_TIMEOUT
         QP_RETRY_CNT QP_RNR_RETRY QP_RQ_PSN QP_MAX_QP_RD_ATOMIC QP_MIN_RNR_TIMER QP_SQ_PSN
         QP_MAX_DEST_RD_ATOMIC QP_DEST_QPN));

@@ -11,6 +11,7 @@ pub const CONTEXT_POST_SEND: isize = 208;
 
 pub const ACCESS_LOCAL_WRITE: u32 = 1;
 pub const ACCESS_REMOTE_WRITE: u32 = 2;
+pub const ACCESS_RELAXED_ORDERING: u32 = 1 << 20;
 pub const QPT_RC: u32 = 2;
 pub const QPS_INIT: u32 = 1;
 pub const QPS_RTR: u32 = 2;

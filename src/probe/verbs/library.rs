@@ -24,6 +24,9 @@ pub(super) struct Verbs {
     pub alloc_pd: unsafe extern "C" fn(Handle) -> Handle,
     pub dealloc_pd: unsafe extern "C" fn(Handle) -> c_int,
     pub reg_mr: unsafe extern "C" fn(Handle, *mut c_void, usize, c_int) -> *mut MemoryRegion,
+    /// Only this one takes optional flags. Releases before 28 lack it.
+    pub reg_mr_iova2:
+        Option<unsafe extern "C" fn(Handle, *mut c_void, usize, u64, c_uint) -> *mut MemoryRegion>,
     pub dereg_mr: unsafe extern "C" fn(*mut MemoryRegion) -> c_int,
     pub create_comp_channel: unsafe extern "C" fn(Handle) -> *mut Channel,
     pub destroy_comp_channel: unsafe extern "C" fn(*mut Channel) -> c_int,
@@ -52,6 +55,7 @@ pub(super) static VERBS: LazyLock<Result<Verbs, libloading::Error>> = LazyLock::
             alloc_pd: *library.get("ibv_alloc_pd")?,
             dealloc_pd: *library.get("ibv_dealloc_pd")?,
             reg_mr: *library.get("ibv_reg_mr")?,
+            reg_mr_iova2: library.get("ibv_reg_mr_iova2").ok().map(|it| *it),
             dereg_mr: *library.get("ibv_dereg_mr")?,
             create_comp_channel: *library.get("ibv_create_comp_channel")?,
             destroy_comp_channel: *library.get("ibv_destroy_comp_channel")?,

@@ -4,7 +4,7 @@ use std::{ffi::c_void, ptr};
 
 use super::{
     Device, created, failed,
-    layouts::{ACCESS_LOCAL_WRITE, ACCESS_REMOTE_WRITE, MemoryRegion},
+    layouts::{ACCESS_LOCAL_WRITE, ACCESS_RELAXED_ORDERING, ACCESS_REMOTE_WRITE, MemoryRegion},
     library::Handle,
 };
 use crate::capture::traffic::FailedCall;
@@ -80,10 +80,29 @@ impl Scratch {
             memory,
             device,
         };
-        let access = (ACCESS_LOCAL_WRITE | ACCESS_REMOTE_WRITE) as i32;
-        // SAFETY: the mapping is that long, and outlives the region.
-        let region = unsafe { (verbs.reg_mr)(domain, scratch.memory.start, bytes, access) };
-        scratch.region = created("reg_mr", region)?;
+        let (start, access) = (
+            scratch.memory.start,
+            ACCESS_LOCAL_WRITE | ACCESS_REMOTE_WRITE,
+        );
+        // Some hosts reach the line rate only with relaxed ordering, which NCCL asks for too.
+        if let Some(register) = verbs.reg_mr_iova2 {
+            // SAFETY: the mapping is that long, and outlives the region.
+            scratch.region = unsafe {
+                register(
+                    domain,
+                    start,
+                    bytes,
+                    scratch.address(),
+                    access | ACCESS_RELAXED_ORDERING,
+                )
+            };
+        }
+        if scratch.region.is_null() {
+            // SAFETY: as above.
+            scratch.region = created("reg_mr", unsafe {
+                (verbs.reg_mr)(domain, start, bytes, access as i32)
+            })?;
+        }
         Ok(scratch)
     }
 

@@ -141,7 +141,7 @@ fn links_in(finding: &Finding, network: &Network) -> Vec<Link> {
         .collect()
 }
 
-fn nodes_in(finding: &Finding, network: &Network) -> BTreeSet<Node> {
+pub fn nodes_in(finding: &Finding, network: &Network) -> BTreeSet<Node> {
     let number =
         |name: &Option<String>, prefix| name.as_ref()?.strip_prefix(prefix)?.parse::<usize>().ok();
     let ports = finding.subjects.iter().filter_map(|subject| {

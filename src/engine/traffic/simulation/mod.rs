@@ -9,13 +9,13 @@ use std::{
 };
 
 use self::{
-    faults::{Fault, Site},
+    faults::{Fault, Site, nodes_in},
     network::{Answers, Harm, Network, Node, Shape},
 };
 use super::course;
 use crate::{
     capture::traffic::TrafficTest,
-    diagnose::{Diagnosis, Verdict, traffic::judge},
+    diagnose::{Diagnosis, Scope, Verdict, traffic::judge},
     input::Settings,
     model::Cluster,
 };
@@ -182,6 +182,36 @@ fn hosts_that_cannot_fill_all_their_ports_at_once_have_no_fault() {
     network.has_small_hosts = true;
     let (_, diagnosis) = run(&mut network, &[]);
     assert_eq!(diagnosis.verdict, Verdict::Ok, "{diagnosis:#?}");
+}
+
+#[test]
+fn a_dead_spine_is_one_finding_that_names_no_working_one() {
+    let spine = Node::Spine { pod: 0, plane: 1 };
+    let faults: Vec<Fault> = (0..4)
+        .map(|leaf| cable((Node::Leaf(leaf), spine), Harm::BlackHole))
+        .collect();
+    let mut network = Network::new(TWO_LEAVES_A_RAIL, 8);
+    let (_, diagnosis) = run(&mut network, &faults);
+    let [only] = &diagnosis.findings[..] else {
+        panic!("{diagnosis:#?}")
+    };
+    assert_eq!(nodes_in(only, &network), (0..4).map(Node::Leaf).collect());
+}
+
+#[test]
+fn where_most_hops_are_silent_no_working_cable_is_named() {
+    for seed in 0..20 {
+        let mut network = Network::new(TWO_LEAVES_A_RAIL, seed);
+        network.silence = 0.6;
+        let (_, diagnosis) = run(&mut network, &[cable(UPLINK, Harm::BlackHole)]);
+        assert!(!diagnosis.findings.is_empty(), "{diagnosis:#?}");
+        for finding in &diagnosis.findings {
+            assert!(
+                !finding.summary.starts_with("the cable ") && finding.scope == Scope::Fabric,
+                "{seed}: {finding:#?}"
+            );
+        }
+    }
 }
 
 /// It prints a line of JSON for each run. `MODEL` may give the hosts, the first seed and the number of runs.
