@@ -8,7 +8,7 @@ use strum::IntoEnumIterator;
 use super::{FlowResult, Symptom};
 use crate::{
     capture::traffic::Flow,
-    model::{PartId, PathMap, PathPart},
+    model::{PartId, PathMap, PathPart, SwitchId},
 };
 
 /// A lossy part lets a flow pass now and then. It is still blamed if so many are slow for each that is not.
@@ -107,6 +107,42 @@ struct Record {
     good: usize,
 }
 
+/// What the sound flows say of how much a silent hop means.
+#[derive(Default)]
+struct Silence {
+    /// Many of them have one too, as where switches limit their answers.
+    is_common: bool,
+    /// The switches that pass packets to each other, in that order.
+    working: HashSet<(SwitchId, SwitchId)>,
+}
+
+impl Silence {
+    fn of(map: &PathMap, results: &[FlowResult]) -> Self {
+        const ONE_IN: usize = 10;
+        let mut silence = Self::default();
+        if results
+            .iter()
+            .all(|result| result.symptom != Some(Symptom::Unreachable))
+        {
+            return silence;
+        }
+        let (mut sound, mut silent) = (0, 0);
+        for result in results
+            .iter()
+            .filter(|result| result.passed(Symptom::Unreachable))
+        {
+            sound += 1;
+            silent += usize::from(!map.path(result.flow).is_known);
+            silence.working.extend(
+                map.links(result.flow)
+                    .filter_map(|(_, link)| link.from.zip(link.to)),
+            );
+        }
+        silence.is_common = ONE_IN * silent > sound;
+        silence
+    }
+}
+
 /// For one symptom.
 struct Search<'a> {
     map: &'a PathMap<'a>,
@@ -114,6 +150,7 @@ struct Search<'a> {
     symptom: Symptom,
     /// Of the parts that some bad flow goes through.
     records: BTreeMap<PartId, Record>,
+    silence: Silence,
     all_good: usize,
     unexplained: BTreeSet<usize>,
     /// The parts that hardly any flow passes, by the score that they last had. Scores only fall.
@@ -129,6 +166,11 @@ impl<'a> Search<'a> {
             results,
             symptom,
             records: BTreeMap::new(),
+            silence: if symptom == Symptom::Unreachable {
+                Silence::of(map, results)
+            } else {
+                Silence::default()
+            },
             all_good: 0,
             unexplained: BTreeSet::new(),
             candidates: BinaryHeap::new(),
@@ -165,16 +207,30 @@ impl<'a> Search<'a> {
         let (map, flow) = (self.map, self.results[place].flow);
         let mut parts = parts_of(map, flow, self.symptom).unique().collect_vec();
         let links = map.links(flow).chain(map.links(flow.reversed()));
-        let unseen = links.filter(|(_, link)| link.is_vague()).collect_vec();
+        let mut unseen = links
+            .map(|(_, link)| link)
+            .filter(|link| link.is_vague())
+            .collect_vec();
         if self.symptom != Symptom::Unreachable || unseen.is_empty() {
             return parts;
         }
+        // Between two switches that pass other flows, it may be only the answer that was lost.
+        if unseen.len() > 1 || self.silence.is_common {
+            unseen.retain(|link| {
+                link.from
+                    .zip(link.to)
+                    .is_none_or(|ends| !self.silence.working.contains(&ends))
+            });
+        }
         let leaves = [flow.from, flow.to].map(|own| map.switches.leaf_of(own));
         parts.retain(|id| match map.part(*id) {
-            PathPart::Link(link) | PathPart::Cable(link) => link.is_vague(),
+            PathPart::Link(link) => unseen.contains(&link),
+            cable @ PathPart::Cable(_) => unseen
+                .iter()
+                .any(|link| map.whole(PathPart::Link(*link)) == cable),
             PathPart::Switch(switch) => {
                 leaves.contains(&Some(switch))
-                    || unseen.iter().any(|(_, link)| link.from == Some(switch))
+                    || unseen.iter().any(|link| link.from == Some(switch))
             }
             _ => true,
         });

@@ -145,7 +145,9 @@ fn between_dead_ends(map: &PathMap, blamed: &[SwitchLink]) -> Vec<SwitchLink> {
     let may_be_joined = |(one, other): &(SwitchId, SwitchId)| {
         let [near, far] =
             [one, other].map(|switch| neighbours.get(switch).map_or(&[][..], Vec::as_slice));
-        itertools::iproduct!(near, far).any(|(near, far)| joined.contains(&(*near, *far)))
+        let is_leaf = |switch: &SwitchId| !map.switches.all[*switch].endpoints.is_empty();
+        !(is_leaf(one) && is_leaf(other))
+            && itertools::iproduct!(near, far).any(|(near, far)| joined.contains(&(*near, *far)))
     };
     let possible = dead_ends
         .into_iter()

@@ -74,6 +74,14 @@ fn untried_ports(map: &PathMap, results: &[FlowResult], report: &mut Report) {
     let tried: HashSet<EndpointId> = between_ports
         .flat_map(|result| [result.flow.from, result.flow.to])
         .collect();
+    if test
+        .endpoints
+        .iter()
+        .all(|endpoint| endpoint.obstacle.is_some())
+    {
+        // The hosts and ports have each been named, with their reason.
+        return report.incomplete(Rule::Unreachable, "no port could be tested".into());
+    }
     if tried.is_empty() {
         let reason = "no traffic went from one adapter to another, so no cable was tested; run it on two hosts or more";
         return report.incomplete(Rule::Unreachable, reason.into());

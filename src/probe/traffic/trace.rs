@@ -106,11 +106,14 @@ fn fill_hop(probers: &[Prober], routes: &mut [Route], ttl: u8, deadline: Instant
         );
         for (&flow, answer) in asked.iter().zip(answers) {
             let hops = &mut routes[flow].hops;
-            match answer.map(|answer| Hop::Router(answer.from)) {
-                None => silent.push(flow),
-                // A router without a route says so to every later probe too.
-                repeated if hops.contains(&repeated) => {}
-                new => hops[usize::from(ttl) - 1] = new,
+            let Some(answer) = answer else {
+                silent.push(flow);
+                continue;
+            };
+            // A router without a route says so to every later probe too, so it may be any earlier hop that was silent.
+            let (place, hop) = (usize::from(ttl) - 1, Some(Hop::Router(answer.from)));
+            if !hops.contains(&hop) && (answer.has_expired || !hops[..place].contains(&None)) {
+                hops[place] = hop;
             }
         }
         fruitless_tries = if silent.len() == asked.len() {
