@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use itertools::Itertools;
 
-use super::{Blame, Reach, Symptom};
+use super::{Blame, FlowResult, Reach, Symptom};
 use crate::{
     capture::traffic::EndpointId,
     model::{PathMap, PathPart, SwitchId, SwitchLink},
@@ -54,7 +54,7 @@ impl Cause {
 }
 
 /// `blames` have the worst symptoms first.
-pub(super) fn gather(map: &PathMap, blames: &[&Blame]) -> Vec<Cause> {
+pub(super) fn gather(map: &PathMap, results: &[FlowResult], blames: &[&Blame]) -> Vec<Cause> {
     let all_culprits = blames.iter().flat_map(|blame| blame.culprits(map));
     let cables = all_culprits.filter_map(|part| match part {
         PathPart::Cable(link) => Some(by_its_other_direction(map, link)),
@@ -86,7 +86,32 @@ pub(super) fn gather(map: &PathMap, blames: &[&Blame]) -> Vec<Cause> {
             None => causes.push(cause),
         }
     }
+    drop_echoes(map, results, &mut causes);
     join_rails(map, join_dead_ends(causes))
+}
+
+/// A switch limits how often it says that it has no route. Traces towards its dead cable can then end one hop
+/// early, which is no second fault.
+fn drop_echoes(map: &PathMap, results: &[FlowResult], causes: &mut Vec<Cause>) {
+    let dead = causes
+        .iter()
+        .filter(|cause| cause.symptom == Symptom::Unreachable);
+    let ends_of = |part: &PathPart| match part {
+        PathPart::Cable(link) => link.from.zip(link.to).map(<[SwitchId; 2]>::from),
+        _ => None,
+    };
+    let at_dead_cables: HashSet<SwitchId> = dead
+        .flat_map(|cause| &cause.culprits)
+        .filter_map(ends_of)
+        .flatten()
+        .collect();
+    let may_cross_one = |flow: &usize| {
+        let ends = [results[*flow].flow.from, results[*flow].flow.to];
+        ends.iter()
+            .filter_map(|own| map.switches.leaf_of(*own))
+            .any(|leaf| at_dead_cables.contains(&leaf))
+    };
+    causes.retain(|cause| cause.dead_ends().is_empty() || !cause.flows.iter().all(may_cross_one));
 }
 
 /// Traces that end at several switches, each one hop short of an answer, may all end at one dead switch.

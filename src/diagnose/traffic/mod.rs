@@ -56,7 +56,7 @@ pub(crate) fn judge<'a>(
     coverage::check(&map, &results, &unproved, &mut report);
     coverage::note_hidden_parts(&map, &results, &proved, &mut report);
 
-    let mut causes = causes::gather(&map, &proved);
+    let mut causes = causes::gather(&map, &results, &proved);
     causes.sort_by_key(|cause| (cause.reach, cause.symptom, Reverse(cause.flows.len())));
     let finding = |cause| wording::finding(&map, &results, cause, &mut evidence);
     let mut findings = causes.into_iter().map(finding).collect_vec();

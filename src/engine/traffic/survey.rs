@@ -111,9 +111,19 @@ pub(super) fn choose(map: &mut PathMap, traced: &BTreeMap<Pair, usize>) -> Choic
     let mut is_first_turn = true;
     while !with_choice.is_empty() {
         with_choice.retain_mut(|flows| {
-            let gains = flows.iter().map(|flow| crossings.gain(map, *flow));
-            match gains.enumerate().max_by_key(|(_, gain)| *gain) {
-                Some((best, gain)) if gain > 0 || is_first_turn => {
+            // A pair's first flow is the likeliest to work. Without one that does, no part of its path is cleared.
+            let answers = |flow: Flow| {
+                if is_first_turn {
+                    answered_hops(map, flow)
+                } else {
+                    0
+                }
+            };
+            let merits = flows
+                .iter()
+                .map(|flow| (answers(*flow), crossings.gain(map, *flow)));
+            match merits.enumerate().max_by_key(|(_, merit)| *merit) {
+                Some((best, (_, gain))) if gain > 0 || is_first_turn => {
                     let flow = flows.swap_remove(best);
                     crossings.add(map, flow);
                     choice.add(flow, true);
@@ -125,6 +135,14 @@ pub(super) fn choose(map: &mut PathMap, traced: &BTreeMap<Pair, usize>) -> Choic
         is_first_turn = false;
     }
     choice
+}
+
+/// In both directions.
+fn answered_hops(map: &PathMap, flow: Flow) -> usize {
+    let routes = [flow, flow.reversed()]
+        .into_iter()
+        .filter_map(|flow| map.route(flow));
+    routes.flat_map(|route| &route.hops).flatten().count()
 }
 
 /// How many of the chosen flows cross each link.
