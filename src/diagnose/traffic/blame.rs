@@ -109,15 +109,15 @@ struct Record {
 
 /// What the sound flows say of how much a silent hop means.
 #[derive(Default)]
-struct Silence {
+pub(super) struct Silence {
     /// Many of them have one too, as where switches limit their answers.
     is_common: bool,
     /// The switches that pass packets to each other, in that order.
-    working: HashSet<(SwitchId, SwitchId)>,
+    pub working: HashSet<(SwitchId, SwitchId)>,
 }
 
 impl Silence {
-    fn of(map: &PathMap, results: &[FlowResult]) -> Self {
+    pub fn of(map: &PathMap, results: &[FlowResult]) -> Self {
         const ONE_IN: usize = 10;
         let mut silence = Self::default();
         if results
@@ -228,10 +228,7 @@ impl<'a> Search<'a> {
             cable @ PathPart::Cable(_) => unseen
                 .iter()
                 .any(|link| map.whole(PathPart::Link(*link)) == cable),
-            PathPart::Switch(switch) => {
-                leaves.contains(&Some(switch))
-                    || unseen.iter().any(|link| link.from == Some(switch))
-            }
+            PathPart::Switch(switch) => leaves.contains(&Some(switch)),
             _ => true,
         });
         parts

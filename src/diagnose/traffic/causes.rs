@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use itertools::Itertools;
 
-use super::{Blame, FlowResult, Reach, Symptom};
+use super::{Blame, FlowResult, Reach, Symptom, blame::Silence};
 use crate::{
     capture::traffic::EndpointId,
     model::{PathMap, PathPart, SwitchId, SwitchLink},
@@ -55,9 +55,10 @@ impl Cause {
 
 /// `blames` have the worst symptoms first.
 pub(super) fn gather(map: &PathMap, results: &[FlowResult], blames: &[&Blame]) -> Vec<Cause> {
+    let silence = Silence::of(map, results);
     let all_culprits = blames.iter().flat_map(|blame| blame.culprits(map));
     let cables = all_culprits.filter_map(|part| match part {
-        PathPart::Cable(link) => Some(by_its_other_direction(map, link)),
+        PathPart::Cable(link) => Some(by_its_other_direction(map, &silence, link)),
         _ => None,
     });
     let mut cables = cables.collect_vec();
@@ -65,9 +66,11 @@ pub(super) fn gather(map: &PathMap, results: &[FlowResult], blames: &[&Blame]) -
     let mut causes: Vec<Cause> = Vec::new();
     for blame in blames {
         let sharpened = |part| match part {
-            PathPart::Cable(link) => {
-                PathPart::Cable(clearest(map, by_its_other_direction(map, link), &cables))
-            }
+            PathPart::Cable(link) => PathPart::Cable(clearest(
+                map,
+                by_its_other_direction(map, &silence, link),
+                &cables,
+            )),
             other => other,
         };
         let cause = Cause {
@@ -135,11 +138,22 @@ fn join_dead_ends(causes: Vec<Cause>) -> Vec<Cause> {
 }
 
 /// A cable that is dead one way answers only the other way, which names it if no other cable is so.
-fn by_its_other_direction(map: &PathMap, link: SwitchLink) -> SwitchLink {
+fn by_its_other_direction(map: &PathMap, silence: &Silence, link: SwitchLink) -> SwitchLink {
     if !link.is_vague() {
         return link;
     }
-    let is_one_way = |other: &SwitchLink| !other.is_vague() && map.reversed(*other).entry.is_none();
+    // An answer that was lost on its way back leaves a working direction unseen too.
+    let is_one_way = |other: &SwitchLink| {
+        let works_back = other
+            .to
+            .zip(other.from)
+            .is_some_and(|ends| silence.working.contains(&ends));
+        let works = other
+            .from
+            .zip(other.to)
+            .is_some_and(|ends| silence.working.contains(&ends));
+        !other.is_vague() && map.reversed(*other).entry.is_none() && works && !works_back
+    };
     let known = map.parts.iter().filter_map(|part| match part {
         PathPart::Link(other) => Some(*other),
         _ => None,
