@@ -59,12 +59,9 @@ pub(super) fn check(hosts: &[Host], settings: &Settings, report: &mut Report) {
             "{} share the address {address}",
             words::some_of(holders.iter().map(label))
         );
-        let subjects = holders.iter().map(|holder| Subject {
-            host: Some(holder.host.name.clone()),
-            adapter: Some(holder.adapter.name.clone()),
-            port: Some(holder.port.number),
-            ..Subject::default()
-        });
+        let subjects = holders
+            .iter()
+            .map(|holder| Subject::of_port(holder.host, holder.adapter, holder.port));
         let ports = holders.iter().map(|holder| {
             Component::Port(HostPortId::of(
                 holder.host,

@@ -82,12 +82,7 @@ impl<'a> End<'a> {
                     return None;
                 }
                 end.cable = Some(CableId::of_port(host, adapter, port));
-                end.subjects.push(Subject {
-                    host: Some(host.name.clone()),
-                    adapter: Some(adapter.name.clone()),
-                    port: Some(port.number),
-                    ..Subject::default()
-                });
+                end.subjects.push(Subject::of_port(host, adapter, port));
             }
             Place::Fabric { fabric, id } => {
                 let view = views

@@ -146,12 +146,7 @@ impl<'a> WeakSigns<'a> {
 
     /// For a port that no sweep has seen.
     pub fn on_port(&mut self, own: CapturedPort) -> Option<Lead> {
-        let subject = Subject {
-            host: Some(own.host.name.clone()),
-            adapter: Some(own.adapter.name.clone()),
-            port: Some(own.port.number),
-            ..Subject::default()
-        };
+        let subject = Subject::of_port(own.host, own.adapter, own.port);
         let cable = Cable {
             label: own.label(),
             id: own.cable(),
