@@ -214,6 +214,10 @@ pub(crate) enum Setback {
 }
 
 impl Flow {
+    pub fn ends(self) -> [EndpointId; 2] {
+        [self.from, self.to]
+    }
+
     /// Acknowledgements take its path.
     pub fn reversed(self) -> Self {
         Self {

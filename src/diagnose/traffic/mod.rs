@@ -7,6 +7,7 @@ mod coverage;
 mod hosts;
 mod names;
 mod results;
+mod setbacks;
 mod setup;
 mod wording;
 
@@ -80,7 +81,7 @@ pub(crate) fn judge<'a>(
 fn extent(test: &TrafficTest, results: &[FlowResult]) -> String {
     let ports = results
         .iter()
-        .flat_map(|result| [result.flow.from, result.flow.to])
+        .flat_map(|result| result.flow.ends())
         .unique()
         .collect_vec();
     let hosts = ports

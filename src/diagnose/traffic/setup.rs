@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{
     hosts::HostEvidence,
     names,
-    wording::{describe_call, explain_call},
+    setbacks::{describe_call, explain_call},
 };
 use crate::{
     capture::traffic::{Endpoint, EndpointId, Obstacle},

@@ -1,7 +1,5 @@
 //! A cause as a finding: who, what, why, and the flows that show it.
 
-use std::io;
-
 use itertools::Itertools;
 
 use super::{
@@ -11,11 +9,12 @@ use super::{
     hosts::{HostEvidence, Reason},
     names, quantile,
     results::FEWEST_GAPS,
+    setbacks::{describe, explain_call},
 };
 use crate::{
-    capture::traffic::{EndpointId, FailedCall, Setback},
-    catalog::{Rule, verbs::Status},
-    diagnose::{Observation, Scope, Severity, why::causes_of_call},
+    capture::traffic::{EndpointId, Setback},
+    catalog::Rule,
+    diagnose::{Observation, Scope, Severity},
     model::{PathMap, PathPart},
     types::{hostlist, words},
 };
@@ -24,7 +23,6 @@ use crate::{
 const CRAWL: f64 = 0.6;
 const MOST_NAMED_CULPRITS: usize = 2;
 const ONLY_RECEIVING_BLINDLY: &str = "it shows only when the adapter receives. The paths are not known, so it may also be a cable that all routes to it share";
-const COMPLETION_RETRY_EXCEEDED: u32 = 12;
 
 pub(super) fn finding(
     map: &PathMap,
@@ -123,7 +121,7 @@ impl Writer<'_> {
             let ends = self
                 .flows
                 .iter()
-                .flat_map(|result| [result.flow.from, result.flow.to]);
+                .flat_map(|result| result.flow.ends());
             subjects.extend(
                 ends.unique()
                     .map(|own| names::adapter_subject(map.test, own)),
@@ -205,7 +203,7 @@ impl Writer<'_> {
 
     fn hosts_of_example(&self) -> String {
         let flow = self.flows[0].flow;
-        [flow.from, flow.to]
+        flow.ends()
             .map(|own| self.map.test.host_of(own).name.as_str())
             .join(" and ")
     }
@@ -295,7 +293,7 @@ impl Writer<'_> {
     fn is_shared_with_a_job(&self) -> bool {
         let endpoints = &self.map.test.endpoints;
         self.flows.iter().all(|FlowResult { flow, .. }| {
-            [flow.from, flow.to]
+            flow.ends()
                 .iter()
                 .any(|own| !endpoints[*own].other_users.is_empty())
         })
@@ -381,7 +379,7 @@ impl Writer<'_> {
     fn common_host(&self) -> Option<String> {
         let test = self.map.test;
         let hosts_of = |result: &FlowResult| {
-            [result.flow.from, result.flow.to].map(|own| test.endpoints[own].host)
+            result.flow.ends().map(|own| test.endpoints[own].host)
         };
         let is_in_all = |host: &usize| {
             self.flows
@@ -409,7 +407,7 @@ impl Writer<'_> {
         let hosts = self
             .flows
             .iter()
-            .flat_map(|result| [result.flow.from, result.flow.to]);
+            .flat_map(|result| result.flow.ends());
         match (self.cause.reach, self.cause.passed) {
             (Reach::Scattered, _) => format!(
                 "{failed} between {} had this, {again}; the same adapters pass on other flows",
@@ -528,61 +526,3 @@ impl Writer<'_> {
     }
 }
 
-pub(super) fn describe_call(call: &FailedCall) -> String {
-    format!(
-        "ibv_{} failed: {}",
-        call.name,
-        io::Error::from_raw_os_error(call.errno)
-    )
-}
-
-fn describe(setback: &Setback) -> String {
-    let ending = |status: Option<u32>| {
-        let Some(status) = status else {
-            return "no answer came in time".to_owned();
-        };
-        match Status::numbered(status.into()) {
-            _ if status == COMPLETION_RETRY_EXCEEDED => {
-                "no answer came (completion status 12)".into()
-            }
-            Some(known) => format!("completion status {status}. {}", known.meaning),
-            None => format!("completion status {status}"),
-        }
-    };
-    match setback {
-        Setback::Call { call, at_receiver } => {
-            format!(
-                "at the {}, {}",
-                if *at_receiver { "receiver" } else { "sender" },
-                describe_call(call)
-            )
-        }
-        Setback::NoAnswer { status } => ending(*status),
-        Setback::TooLarge { bytes } => format!(
-            "smaller packets arrive, and those of {} bytes do not",
-            words::number(bytes)
-        ),
-        Setback::BrokeOff { status } => format!("the transfer broke off; {}", ending(*status)),
-    }
-}
-
-/// Adds the likely causes of a failed call, as `why` gives them for a job's log.
-pub(super) fn explain_call(
-    map: &PathMap,
-    endpoint: EndpointId,
-    call: &FailedCall,
-    observation: &mut Observation,
-) {
-    let causes = causes_of_call(
-        call,
-        &map.test.host_of(endpoint).name,
-        &map.test.endpoints[endpoint].port,
-    );
-    if let Some(likeliest) = causes.first() {
-        observation.action = format!("{} {}", likeliest.summary, likeliest.check);
-    }
-    let others = causes.iter().skip(1).take(2);
-    observation
-        .evidence
-        .extend(others.map(|cause| format!("less likely: {}", cause.summary)));
-}
