@@ -222,7 +222,7 @@ impl<'a> Search<'a> {
                     .is_none_or(|ends| !self.silence.working.contains(&ends))
             });
         }
-        let leaves = [flow.from, flow.to].map(|own| map.switches.leaf_of(own));
+        let leaves = flow.ends().map(|own| map.switches.leaf_of(own));
         parts.retain(|id| match map.part(*id) {
             PathPart::Link(link) => unseen.contains(&link),
             cable @ PathPart::Cable(_) => unseen
@@ -386,7 +386,7 @@ impl<'a> Search<'a> {
                 let with_port = self
                     .results
                     .iter()
-                    .filter(|result| [result.flow.from, result.flow.to].contains(&own));
+                    .filter(|result| result.flow.ends().contains(&own));
                 pairs == count_pairs(with_port.filter(|result| !result.has_no_route))
             }
             _ => true,

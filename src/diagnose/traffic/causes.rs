@@ -109,7 +109,7 @@ fn drop_echoes(map: &PathMap, results: &[FlowResult], causes: &mut Vec<Cause>) {
         .flatten()
         .collect();
     let may_cross_one = |flow: &usize| {
-        let ends = [results[*flow].flow.from, results[*flow].flow.to];
+        let ends = results[*flow].flow.ends();
         ends.iter()
             .filter_map(|own| map.switches.leaf_of(*own))
             .any(|leaf| at_dead_cables.contains(&leaf))

@@ -45,7 +45,9 @@ pub(crate) fn differences_between(earlier: &TestAnswer, later: &TestAnswer) -> V
         let [from, to] = ends;
         differences.push(Difference {
             kind,
-            subjects: [now.flow.from, now.flow.to]
+            subjects: now
+                .flow
+                .ends()
                 .map(|own| names::adapter_subject(later.map.test, own))
                 .into(),
             summary: format!("{from} to {to}: {}, and before {}", state(now), state(was)),
@@ -64,7 +66,7 @@ fn rank(result: &FlowResult) -> (bool, Option<Symptom>) {
 fn worst_flows<'a>(answer: &'a TestAnswer) -> BTreeMap<[PortLabel; 2], &'a FlowResult<'a>> {
     let mut worst = BTreeMap::new();
     for result in answer.results.iter().filter(|result| !result.has_no_route) {
-        let ends = [result.flow.from, result.flow.to].map(|own| answer.map.test.label(own));
+        let ends = result.flow.ends().map(|own| answer.map.test.label(own));
         let known = worst.entry(ends).or_insert(result);
         if (rank(result), result.gbps.is_none()) < (rank(known), known.gbps.is_none()) {
             *known = result;

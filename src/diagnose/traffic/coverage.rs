@@ -72,7 +72,7 @@ fn untried_ports(map: &PathMap, results: &[FlowResult], report: &mut Report) {
         .iter()
         .filter(|result| !result.has_no_route && result.flow.from != result.flow.to);
     let tried: HashSet<EndpointId> = between_ports
-        .flat_map(|result| [result.flow.from, result.flow.to])
+        .flat_map(|result| result.flow.ends())
         .collect();
     if test
         .endpoints
@@ -119,9 +119,7 @@ fn unsteady_flows(map: &PathMap, results: &[FlowResult], report: &mut Report) {
         "{} failed, and then passed a retest",
         words::count(unsteady.len(), "flow")
     );
-    let subjects = unsteady
-        .iter()
-        .flat_map(|result| [result.flow.from, result.flow.to]);
+    let subjects = unsteady.iter().flat_map(|result| result.flow.ends());
     let subjects = subjects.map(|own| names::adapter_subject(map.test, own));
     let observation = Observation::new(Rule::PacketLoss, Severity::Warning, subjects, summary)
         .scope(Scope::Fabric)

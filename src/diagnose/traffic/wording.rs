@@ -118,10 +118,7 @@ impl Writer<'_> {
             .flat_map(|part| names::subjects(map, *part))
             .collect_vec();
         if cause.reach == Reach::Scattered {
-            let ends = self
-                .flows
-                .iter()
-                .flat_map(|result| result.flow.ends());
+            let ends = self.flows.iter().flat_map(|result| result.flow.ends());
             subjects.extend(
                 ends.unique()
                     .map(|own| names::adapter_subject(map.test, own)),
@@ -378,9 +375,7 @@ impl Writer<'_> {
 
     fn common_host(&self) -> Option<String> {
         let test = self.map.test;
-        let hosts_of = |result: &FlowResult| {
-            result.flow.ends().map(|own| test.endpoints[own].host)
-        };
+        let hosts_of = |result: &FlowResult| result.flow.ends().map(|own| test.endpoints[own].host);
         let is_in_all = |host: &usize| {
             self.flows
                 .iter()
@@ -404,10 +399,7 @@ impl Writer<'_> {
         } else {
             "also when retested"
         };
-        let hosts = self
-            .flows
-            .iter()
-            .flat_map(|result| result.flow.ends());
+        let hosts = self.flows.iter().flat_map(|result| result.flow.ends());
         match (self.cause.reach, self.cause.passed) {
             (Reach::Scattered, _) => format!(
                 "{failed} between {} had this, {again}; the same adapters pass on other flows",
@@ -525,4 +517,3 @@ impl Writer<'_> {
         lines
     }
 }
-

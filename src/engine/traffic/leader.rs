@@ -156,7 +156,7 @@ fn worth_reading(test: &TrafficTest) -> Vec<usize> {
     let results = FlowResult::all(&PathMap::of(test), &test.trials);
     let bad = results.iter().filter(|result| result.symptom.is_some());
     let bad_flows = bad
-        .flat_map(|result| [result.flow.from, result.flow.to])
+        .flat_map(|result| result.flow.ends())
         .counts_by(|own| test.endpoints[own].host);
     let usable = test
         .endpoints

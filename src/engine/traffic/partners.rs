@@ -133,9 +133,9 @@ pub(super) fn other_partners(
     is_wanted: impl Fn(Pair) -> bool,
 ) -> Vec<Pair> {
     let endpoints = &map.test.endpoints;
-    let leaves = [flow.from, flow.to].map(|own| map.switches.leaf_of(own));
+    let leaves = flow.ends().map(|own| map.switches.leaf_of(own));
     let mut pairs = Vec::new();
-    for own in [flow.from, flow.to] {
+    for own in flow.ends() {
         let is_fit = |other: &EndpointId| {
             let endpoint = &endpoints[*other];
             endpoint.obstacle.is_none()

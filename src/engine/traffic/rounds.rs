@@ -50,7 +50,7 @@ pub(super) fn spread<T: Copy, N: Eq + Hash>(
 }
 
 pub(super) fn for_small_packets(flows: &[Flow]) -> Vec<Vec<Flow>> {
-    spread(flows, SMALL_TRIALS_AT_ONCE, |flow| vec![flow.from, flow.to])
+    spread(flows, SMALL_TRIALS_AT_ONCE, |flow| flow.ends().into())
 }
 
 /// What a transfer must have to itself.
@@ -92,7 +92,7 @@ pub(super) fn are_apart(map: &PathMap, flows: &[Flow]) -> bool {
 fn with_room(map: &PathMap, flows: &[Flow], room: Room) -> Vec<Vec<Flow>> {
     spread(flows, 1, |flow| {
         let mut needs = Vec::new();
-        for own in [flow.from, flow.to] {
+        for own in flow.ends() {
             let Endpoint {
                 host,
                 software_of,

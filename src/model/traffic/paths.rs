@@ -198,7 +198,7 @@ impl<'a> PathMap<'a> {
         let mut is_known = true;
         if flow.from != flow.to {
             let links = self.links_of(flow);
-            let leaves = [flow.from, flow.to].map(|end| self.switches.leaf_of(end));
+            let leaves = flow.ends().map(|end| self.switches.leaf_of(end));
             is_known =
                 leaves.iter().all(Option::is_some) && !links.iter().any(|link| link.is_vague());
             let on_the_way = links.iter().map(|link| link.to);
@@ -236,7 +236,7 @@ impl<'a> PathMap<'a> {
     }
 
     fn links_of(&self, flow: Flow) -> Vec<SwitchLink> {
-        let [first, last] = [flow.from, flow.to].map(|end| self.switches.leaf_of(end));
+        let [first, last] = flow.ends().map(|end| self.switches.leaf_of(end));
         if first.is_some() && first == last {
             return Vec::new();
         }

@@ -74,7 +74,7 @@ fn by_port(answer: &TestAnswer) -> Markup {
     let (map, test) = (&answer.map, answer.map.test);
     let mut worst: BTreeMap<usize, HashMap<_, &FlowResult>> = BTreeMap::new();
     for result in answer.results.iter().filter(|result| !result.has_no_route) {
-        for own in [result.flow.from, result.flow.to] {
+        for own in result.flow.ends() {
             let of_host = worst.entry(test.endpoints[own].host).or_default();
             let known = of_host.entry(map.rails[own]).or_insert(result);
             if is_worse(result, known) {

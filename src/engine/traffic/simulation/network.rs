@@ -150,7 +150,7 @@ impl Network {
             hasher.finish() as usize
         };
         let (plane, number) = (hash % radix, hash / radix % radix);
-        let [first, last] = [flow.from, flow.to].map(|port| self.shape.leaf_of(port));
+        let [first, last] = flow.ends().map(|port| self.shape.leaf_of(port));
         let spine = |leaf: usize| Node::Spine {
             pod: leaf / radix,
             plane,
