@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use itertools::Itertools;
 
-use super::{Blame, FlowResult, Reach, Symptom, blame::Silence};
+use super::{Blame, FlowResult, Reach, Symptom, search::Silence};
 use crate::{
     capture::traffic::EndpointId,
     model::{PathMap, PathPart, SwitchId, SwitchLink},

@@ -7,6 +7,7 @@ mod coverage;
 mod hosts;
 mod names;
 mod results;
+mod search;
 mod setbacks;
 mod setup;
 mod wording;
@@ -17,12 +18,13 @@ use itertools::Itertools;
 
 use self::hosts::HostEvidence;
 pub(crate) use self::{
-    blame::{Blame, Reach, blame, parts_of},
+    blame::{Blame, Reach, parts_of},
     changes::differences_between,
     coverage::{hidden_parts, last_symptom},
     hosts::has_problem,
     names::{rail_name, udp_port},
     results::{FlowResult, Symptom, quantile},
+    search::blame,
 };
 use super::{Diagnosis, Report, observation};
 use crate::{

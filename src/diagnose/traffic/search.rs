@@ -1,0 +1,352 @@
+//! Finds the fewest parts that explain the flows that went wrong.
+
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashSet};
+
+use itertools::Itertools;
+use strum::IntoEnumIterator;
+
+use super::{Blame, FlowResult, Reach, Symptom, blame::count_pairs, parts_of};
+use crate::model::{PartId, PathMap, PathPart, SwitchId};
+
+/// A lossy part lets a flow pass now and then. It is still blamed if so many are slow for each that is not.
+const BAD_FOR_EACH_GOOD: usize = 4;
+/// A part that fails only some flows must have this many pairs fail, and so many times as often as elsewhere.
+const FEWEST_PAIRS: usize = 3;
+const TIMES_AS_OFTEN: f64 = 4.0;
+
+pub(crate) fn blame(map: &PathMap, results: &[FlowResult]) -> Vec<Blame> {
+    let mut blames = Vec::new();
+    for symptom in Symptom::iter() {
+        let mut search = Search::new(map, results, symptom, &blames);
+        while let Some(blame) = search.next_for_every_flow() {
+            blames.push(blame);
+        }
+        while let Some(blame) = search.next_for_some_flows() {
+            blames.push(blame);
+        }
+        if !search.unexplained.is_empty() {
+            blames.push(Blame {
+                symptom,
+                reach: Reach::Scattered,
+                suspects: Vec::new(),
+                flows: search.unexplained.into_iter().collect(),
+                passed: 0,
+            });
+        }
+    }
+    blames
+}
+
+/// The flows through one part.
+#[derive(Default)]
+struct Record {
+    /// In order.
+    bad: Vec<usize>,
+    good: usize,
+}
+
+/// What the sound flows say of how much a silent hop means.
+#[derive(Default)]
+pub(super) struct Silence {
+    /// Many of them have one too, as where switches limit their answers.
+    is_common: bool,
+    /// The switches that pass packets to each other, in that order.
+    pub working: HashSet<(SwitchId, SwitchId)>,
+}
+
+impl Silence {
+    pub fn of(map: &PathMap, results: &[FlowResult]) -> Self {
+        const ONE_IN: usize = 10;
+        let mut silence = Self::default();
+        if results
+            .iter()
+            .all(|result| result.symptom != Some(Symptom::Unreachable))
+        {
+            return silence;
+        }
+        let (mut sound, mut silent) = (0, 0);
+        for result in results
+            .iter()
+            .filter(|result| result.passed(Symptom::Unreachable))
+        {
+            sound += 1;
+            silent += usize::from(!map.path(result.flow).is_known);
+            silence.working.extend(
+                map.links(result.flow)
+                    .filter_map(|(_, link)| link.from.zip(link.to)),
+            );
+        }
+        silence.is_common = ONE_IN * silent > sound;
+        silence
+    }
+}
+
+/// For one symptom.
+struct Search<'a> {
+    map: &'a PathMap<'a>,
+    results: &'a [FlowResult<'a>],
+    symptom: Symptom,
+    /// Of the parts that some bad flow goes through.
+    records: BTreeMap<PartId, Record>,
+    silence: Silence,
+    all_good: usize,
+    unexplained: BTreeSet<usize>,
+    /// The parts that hardly any flow passes, by the score that they last had. Scores only fall.
+    candidates: BinaryHeap<(usize, PartId)>,
+}
+
+impl<'a> Search<'a> {
+    fn new(map: &'a PathMap, results: &'a [FlowResult], symptom: Symptom, worse: &[Blame]) -> Self {
+        let sure = worse.iter().filter(|blame| blame.reach == Reach::EveryFlow);
+        let broken: HashSet<PathPart> = sure.flat_map(|blame| blame.culprits(map)).collect();
+        let mut search = Self {
+            map,
+            results,
+            symptom,
+            records: BTreeMap::new(),
+            silence: if symptom == Symptom::Unreachable {
+                Silence::of(map, results)
+            } else {
+                Silence::default()
+            },
+            all_good: 0,
+            unexplained: BTreeSet::new(),
+            candidates: BinaryHeap::new(),
+        };
+        for (place, result) in results.iter().enumerate() {
+            let parts = || parts_of(map, result.flow, symptom);
+            if result.symptom == Some(symptom) && !parts().any(|id| broken.contains(&map.part(id)))
+            {
+                search.unexplained.insert(place);
+                for id in search.suspects_on(place) {
+                    search.records.entry(id).or_default().bad.push(place);
+                }
+            }
+        }
+        if !search.unexplained.is_empty() {
+            search.count_good_flows();
+        }
+        for (id, record) in &search.records {
+            let allowance = if symptom == Symptom::Slow {
+                record.bad.len() / BAD_FOR_EACH_GOOD
+            } else {
+                0
+            };
+            if record.good <= allowance {
+                search.candidates.push((search.score(*id), *id));
+            }
+        }
+        search
+    }
+
+    /// The parts of a bad flow that may be at fault, each once. Where a dead flow's trace goes silent, the cables and
+    /// switches that did answer are let off. Otherwise the working twin of a silent part would take its blame.
+    fn suspects_on(&self, place: usize) -> Vec<PartId> {
+        let (map, flow) = (self.map, self.results[place].flow);
+        let mut parts = parts_of(map, flow, self.symptom).unique().collect_vec();
+        let links = map.links(flow).chain(map.links(flow.reversed()));
+        let mut unseen = links
+            .map(|(_, link)| link)
+            .filter(|link| link.is_vague())
+            .collect_vec();
+        if self.symptom != Symptom::Unreachable || unseen.is_empty() {
+            return parts;
+        }
+        // Between two switches that pass other flows, it may be only the answer that was lost.
+        if unseen.len() > 1 || self.silence.is_common {
+            unseen.retain(|link| {
+                link.from
+                    .zip(link.to)
+                    .is_none_or(|ends| !self.silence.working.contains(&ends))
+            });
+        }
+        let leaves = flow.ends().map(|own| map.switches.leaf_of(own));
+        parts.retain(|id| match map.part(*id) {
+            PathPart::Link(link) => unseen.contains(&link),
+            cable @ PathPart::Cable(_) => unseen
+                .iter()
+                .any(|link| map.whole(PathPart::Link(*link)) == cable),
+            PathPart::Switch(switch) => leaves.contains(&Some(switch)),
+            _ => true,
+        });
+        parts
+    }
+
+    fn count_good_flows(&mut self) {
+        let mut counts = vec![0; self.map.parts.len()];
+        let mut counted_for = vec![usize::MAX; self.map.parts.len()];
+        for (place, result) in self.results.iter().enumerate() {
+            if !result.passed(self.symptom) {
+                continue;
+            }
+            self.all_good += 1;
+            for id in parts_of(self.map, result.flow, self.symptom).map(|id| id as usize) {
+                counts[id] += usize::from(counted_for[id] != place);
+                counted_for[id] = place;
+            }
+        }
+        for (id, record) in &mut self.records {
+            record.good = counts[*id as usize];
+        }
+    }
+
+    fn unexplained_through(&self, id: PartId) -> Vec<usize> {
+        let bad = self.records[&id].bad.iter().copied();
+        bad.filter(|flow| self.unexplained.contains(flow)).collect()
+    }
+
+    fn score(&self, id: PartId) -> usize {
+        self.unexplained_through(id)
+            .len()
+            .saturating_sub(self.records[&id].good)
+    }
+
+    /// The parts that all these flows go through, or may go through where a hop did not answer.
+    fn common_parts(&self, flows: &[usize]) -> impl Iterator<Item = PartId> {
+        const SAMPLED_FLOWS: usize = 8;
+        let sample = flows.iter().take(SAMPLED_FLOWS);
+        let met = sample.flat_map(|flow| self.suspects_on(*flow));
+        met.unique().filter(move |id| {
+            let bad = &self.records[id].bad;
+            flows.iter().all(|flow| {
+                bad.binary_search(flow).is_ok()
+                    || self.may_cross(*flow, *id, self.symptom.is_two_way())
+            })
+        })
+    }
+
+    /// Whether a known cable may be one that a flow's traces did not show.
+    fn may_cross(&self, flow: usize, id: PartId, with_way_back: bool) -> bool {
+        let (map, flow) = (self.map, self.results[flow].flow);
+        let directions = match map.part(id) {
+            PathPart::Link(link) if !link.is_vague() => [link, link],
+            PathPart::Cable(link) if !link.is_vague() => [link, map.reversed(link)],
+            _ => return false,
+        };
+        let way_back = map.links(flow.reversed()).filter(|_| with_way_back);
+        let mut unseen = map
+            .links(flow)
+            .chain(way_back)
+            .filter(|(_, link)| link.is_vague());
+        unseen.any(|(_, own)| directions.iter().any(|link| own.may_be(*link)))
+    }
+
+    fn next_for_every_flow(&mut self) -> Option<Blame> {
+        let best = loop {
+            let (last_score, id) = self.candidates.pop()?;
+            match self.score(id) {
+                0 => {}
+                score if score == last_score => break id,
+                score => self.candidates.push((score, id)),
+            }
+        };
+        let (flows, passed) = (self.unexplained_through(best), self.records[&best].good);
+        let suspects = self
+            .common_parts(&flows)
+            .filter(|id| self.records[id].good <= passed)
+            .collect();
+        let mut blame = self.settle(Reach::EveryFlow, suspects, flows, passed);
+        self.add_flows_that_may_share(best, &mut blame);
+        Some(blame)
+    }
+
+    /// Lost acknowledgements slow a flow too, and a hop that did not answer may have been the faulty one.
+    fn add_flows_that_may_share(&mut self, id: PartId, blame: &mut Blame) {
+        let is_one_way = matches!(
+            self.map.part(id),
+            PathPart::Link(_) | PathPart::Sender(_) | PathPart::Receiver(_)
+        );
+        let may_share = |flow: &usize| {
+            let way_back = self.map.path(self.results[*flow].flow.reversed());
+            is_one_way && way_back.parts.contains(&id)
+                || parts_of(self.map, self.results[*flow].flow, self.symptom).contains(&id)
+                || self.may_cross(*flow, id, true)
+        };
+        // This looks at every bad flow, so it waits for a blame that will last.
+        if blame.is_confirmed(self.results) {
+            for flow in self
+                .unexplained
+                .iter()
+                .copied()
+                .filter(may_share)
+                .collect_vec()
+            {
+                self.unexplained.remove(&flow);
+                blame.flows.push(flow);
+            }
+        }
+    }
+
+    fn next_for_some_flows(&mut self) -> Option<Blame> {
+        let candidates = self
+            .records
+            .keys()
+            .copied()
+            .filter(|id| self.stands_out(*id));
+        let best = candidates.max_by_key(|id| {
+            (
+                self.unexplained_through(*id).len(),
+                std::cmp::Reverse(self.records[id].good),
+            )
+        })?;
+        let (flows, passed) = (self.unexplained_through(best), self.records[&best].good);
+        let suspects = self
+            .common_parts(&flows)
+            .filter(|id| self.stands_out(*id))
+            .collect();
+        Some(self.settle(Reach::SomeFlows, suspects, flows, passed))
+    }
+
+    /// Whether the flows that have failed again and again gather at a part.
+    fn stands_out(&self, id: PartId) -> bool {
+        let record = &self.records[&id];
+        if record.bad.len() < FEWEST_PAIRS {
+            return false;
+        }
+        let flows = self.unexplained_through(id);
+        let repeated = flows
+            .iter()
+            .map(|flow| &self.results[*flow])
+            .filter(|result| result.bad_trials > 1);
+        let pairs = count_pairs(repeated);
+        let share = |bad: usize, good: usize| bad as f64 / (bad + good).max(1) as f64;
+        let elsewhere = share(
+            self.unexplained.len() - flows.len(),
+            self.all_good - record.good,
+        );
+        if pairs < FEWEST_PAIRS || share(flows.len(), record.good) < TIMES_AS_OFTEN * elsewhere {
+            return false;
+        }
+        match self.map.whole(self.map.part(id)) {
+            PathPart::Rail(_) => false,
+            // Routes to one port often share a cable further off. A bond's bad member harms each of its partners.
+            PathPart::Adapter(own) => {
+                let with_port = self
+                    .results
+                    .iter()
+                    .filter(|result| result.flow.ends().contains(&own));
+                pairs == count_pairs(with_port.filter(|result| !result.has_no_route))
+            }
+            _ => true,
+        }
+    }
+
+    fn settle(
+        &mut self,
+        reach: Reach,
+        suspects: Vec<PartId>,
+        flows: Vec<usize>,
+        passed: usize,
+    ) -> Blame {
+        for flow in &flows {
+            self.unexplained.remove(flow);
+        }
+        Blame {
+            symptom: self.symptom,
+            reach,
+            suspects,
+            flows,
+            passed,
+        }
+    }
+}
