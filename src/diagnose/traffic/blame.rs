@@ -25,6 +25,8 @@ pub(crate) struct Blame {
     pub reach: Reach,
     /// Each explains the flows as well as the others.
     pub suspects: Vec<PartId>,
+    /// The same for cables that no trace shows, since they are dead.
+    pub dead_cables: Vec<PathPart>,
     /// Places among the results. There is at least one.
     pub flows: Vec<usize>,
     /// How many flows through it passed.
@@ -36,13 +38,13 @@ impl Blame {
         self.flows.iter().any(|flow| results[*flow].is_confirmed)
     }
 
-    /// The suspects worth naming, each whole: the smallest, and of cables those where the traces ended.
+    /// The suspects worth naming, each whole: the smallest.
     pub fn culprits(&self, map: &PathMap) -> BTreeSet<PathPart> {
         let wholes = self.suspects.iter().map(|id| map.whole(map.part(*id)));
         let mut culprits: BTreeSet<PathPart> = wholes.collect();
-        let is_vague = |part: &PathPart| matches!(part, PathPart::Cable(link) if link.is_vague());
-        if self.symptom == Symptom::Unreachable && culprits.iter().any(is_vague) {
-            culprits.retain(|part| is_vague(part) || !matches!(part, PathPart::Cable(_)));
+        if !self.dead_cables.is_empty() {
+            culprits.retain(|part| !matches!(part, PathPart::Cable(_)));
+            culprits.extend(&self.dead_cables);
         }
         let size = |part: &PathPart| match part {
             PathPart::Rail(_) => 2,

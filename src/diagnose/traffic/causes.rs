@@ -1,10 +1,10 @@
 //! Blames gathered into causes: both directions of a cable, all adapters of a host, and all rails are one each.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::{Blame, FlowResult, Reach, Symptom, search::Silence};
+use super::{Blame, Reach, Symptom};
 use crate::{
     capture::traffic::EndpointId,
     model::{PathMap, PathPart, SwitchId, SwitchLink},
@@ -54,23 +54,20 @@ impl Cause {
 }
 
 /// `blames` have the worst symptoms first.
-pub(super) fn gather(map: &PathMap, results: &[FlowResult], blames: &[&Blame]) -> Vec<Cause> {
-    let silence = Silence::of(map, results);
+pub(super) fn gather(map: &PathMap, blames: &[&Blame]) -> Vec<Cause> {
     let all_culprits = blames.iter().flat_map(|blame| blame.culprits(map));
     let cables = all_culprits.filter_map(|part| match part {
-        PathPart::Cable(link) => Some(by_its_other_direction(map, &silence, link)),
+        PathPart::Cable(link) => Some(link),
         _ => None,
     });
-    let mut cables = cables.collect_vec();
-    cables.extend(between_dead_ends(map, &cables));
+    let cables = cables.collect_vec();
     let mut causes: Vec<Cause> = Vec::new();
     for blame in blames {
         let sharpened = |part| match part {
-            PathPart::Cable(link) => PathPart::Cable(clearest(
-                map,
-                by_its_other_direction(map, &silence, link),
-                &cables,
-            )),
+            // A cable that has answered is not the dead one.
+            PathPart::Cable(link) if blame.dead_cables.is_empty() => {
+                PathPart::Cable(clearest(map, link, &cables))
+            }
             other => other,
         };
         let cause = Cause {
@@ -89,32 +86,7 @@ pub(super) fn gather(map: &PathMap, results: &[FlowResult], blames: &[&Blame]) -
             None => causes.push(cause),
         }
     }
-    drop_echoes(map, results, &mut causes);
     join_rails(map, join_dead_ends(causes))
-}
-
-/// A switch limits how often it says that it has no route. Traces towards its dead cable can then end one hop
-/// early, which is no second fault.
-fn drop_echoes(map: &PathMap, results: &[FlowResult], causes: &mut Vec<Cause>) {
-    let dead = causes
-        .iter()
-        .filter(|cause| cause.symptom == Symptom::Unreachable);
-    let ends_of = |part: &PathPart| match part {
-        PathPart::Cable(link) => link.from.zip(link.to).map(<[SwitchId; 2]>::from),
-        _ => None,
-    };
-    let at_dead_cables: HashSet<SwitchId> = dead
-        .flat_map(|cause| &cause.culprits)
-        .filter_map(ends_of)
-        .flatten()
-        .collect();
-    let may_cross_one = |flow: &usize| {
-        let ends = results[*flow].flow.ends();
-        ends.iter()
-            .filter_map(|own| map.switches.leaf_of(*own))
-            .any(|leaf| at_dead_cables.contains(&leaf))
-    };
-    causes.retain(|cause| cause.dead_ends().is_empty() || !cause.flows.iter().all(may_cross_one));
 }
 
 /// Traces that end at several switches, each one hop short of an answer, may all end at one dead switch.
@@ -137,82 +109,6 @@ fn join_dead_ends(causes: Vec<Cause>) -> Vec<Cause> {
     others
 }
 
-/// A cable that is dead one way answers only the other way, which names it if no other cable is so.
-fn by_its_other_direction(map: &PathMap, silence: &Silence, link: SwitchLink) -> SwitchLink {
-    if !link.is_vague() {
-        return link;
-    }
-    // An answer that was lost on its way back leaves a working direction unseen too.
-    let is_one_way = |other: &SwitchLink| {
-        let works_back = other
-            .to
-            .zip(other.from)
-            .is_some_and(|ends| silence.working.contains(&ends));
-        let works = other
-            .from
-            .zip(other.to)
-            .is_some_and(|ends| silence.working.contains(&ends));
-        !other.is_vague() && map.reversed(*other).entry.is_none() && works && !works_back
-    };
-    let known = map.parts.iter().filter_map(|part| match part {
-        PathPart::Link(other) => Some(*other),
-        _ => None,
-    });
-    let fitting = known.filter(|other| is_one_way(other) && may_be_one_cable(map, link, *other));
-    fitting.exactly_one().unwrap_or(link)
-}
-
-/// A cable that is dead both ways ends traces at the switch on each side. Two such switches are its ends if
-/// their places in the network call for a cable between them: a neighbour of one is joined to one of the other.
-fn between_dead_ends(map: &PathMap, blamed: &[SwitchLink]) -> Vec<SwitchLink> {
-    let dead_ends = blamed
-        .iter()
-        .filter_map(|link| link.from.xor(link.to))
-        .unique()
-        .collect_vec();
-    if dead_ends.len() < 2 {
-        return Vec::new();
-    }
-    let known = map.parts.iter().filter_map(|part| match part {
-        PathPart::Link(link) => link.from.zip(link.to),
-        _ => None,
-    });
-    let joined: HashSet<(SwitchId, SwitchId)> = known
-        .flat_map(|(one, other)| [(one, other), (other, one)])
-        .collect();
-    let neighbours = joined.iter().copied().into_group_map();
-    let may_be_joined = |(one, other): &(SwitchId, SwitchId)| {
-        let [near, far] =
-            [one, other].map(|switch| neighbours.get(switch).map_or(&[][..], Vec::as_slice));
-        let is_leaf = |switch: &SwitchId| !map.switches.all[*switch].endpoints.is_empty();
-        !(is_leaf(one) && is_leaf(other))
-            && itertools::iproduct!(near, far).any(|(near, far)| joined.contains(&(*near, *far)))
-    };
-    let possible = dead_ends
-        .into_iter()
-        .tuple_combinations()
-        .filter(may_be_joined)
-        .collect_vec();
-    let chances = possible
-        .iter()
-        .flat_map(|(one, other)| [*one, *other])
-        .counts();
-    let certain = possible
-        .iter()
-        .filter(|(one, other)| chances[one] == 1 && chances[other] == 1);
-    certain
-        .map(|(one, other)| SwitchLink {
-            from: Some(*one),
-            to: Some(*other),
-            entry: None,
-        })
-        .collect()
-}
-
-fn may_be_one_cable(map: &PathMap, one: SwitchLink, other: SwitchLink) -> bool {
-    one.may_be(other) || map.reversed(one).may_be(other)
-}
-
 /// From its other end, a blamed cable may be known better.
 fn clearest(map: &PathMap, link: SwitchLink, blamed: &[SwitchLink]) -> SwitchLink {
     let known = |link: SwitchLink| {
@@ -221,7 +117,7 @@ fn clearest(map: &PathMap, link: SwitchLink, blamed: &[SwitchLink]) -> SwitchLin
     };
     let clearer = blamed
         .iter()
-        .filter(|other| known(**other) > known(link) && may_be_one_cable(map, link, **other));
+        .filter(|other| known(**other) > known(link) && map.may_be_one_cable(link, **other));
     clearer
         .copied()
         .max_by_key(|other| known(*other))

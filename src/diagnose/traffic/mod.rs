@@ -1,5 +1,6 @@
 //! The answer of `test`: which flows went wrong, and which adapter, cable or switch is to blame.
 
+mod black_holes;
 mod blame;
 mod causes;
 mod changes;
@@ -59,7 +60,7 @@ pub(crate) fn judge<'a>(
     coverage::check(&map, &results, &unproved, &mut report);
     coverage::note_hidden_parts(&map, &results, &proved, &mut report);
 
-    let mut causes = causes::gather(&map, &results, &proved);
+    let mut causes = causes::gather(&map, &proved);
     causes.sort_by_key(|cause| (cause.reach, cause.symptom, Reverse(cause.flows.len())));
     let finding = |cause| wording::finding(&map, &results, cause, &mut evidence);
     let mut findings = causes.into_iter().map(finding).collect_vec();

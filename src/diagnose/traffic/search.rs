@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashSet};
 use itertools::Itertools;
 use strum::IntoEnumIterator;
 
-use super::{Blame, FlowResult, Reach, Symptom, blame::count_pairs, parts_of};
-use crate::model::{PartId, PathMap, PathPart, SwitchId};
+use super::{
+    Blame, FlowResult, Reach, Symptom, black_holes::BlackHoles, blame::count_pairs, parts_of,
+};
+use crate::model::{PartId, PathMap, PathPart};
 
 /// A lossy part lets a flow pass now and then. It is still blamed if so many are slow for each that is not.
 const BAD_FOR_EACH_GOOD: usize = 4;
@@ -29,6 +31,7 @@ pub(crate) fn blame(map: &PathMap, results: &[FlowResult]) -> Vec<Blame> {
                 symptom,
                 reach: Reach::Scattered,
                 suspects: Vec::new(),
+                dead_cables: Vec::new(),
                 flows: search.unexplained.into_iter().collect(),
                 passed: 0,
             });
@@ -45,42 +48,6 @@ struct Record {
     good: usize,
 }
 
-/// What the sound flows say of how much a silent hop means.
-#[derive(Default)]
-pub(super) struct Silence {
-    /// Many of them have one too, as where switches limit their answers.
-    is_common: bool,
-    /// The switches that pass packets to each other, in that order.
-    pub working: HashSet<(SwitchId, SwitchId)>,
-}
-
-impl Silence {
-    pub fn of(map: &PathMap, results: &[FlowResult]) -> Self {
-        const ONE_IN: usize = 10;
-        let mut silence = Self::default();
-        if results
-            .iter()
-            .all(|result| result.symptom != Some(Symptom::Unreachable))
-        {
-            return silence;
-        }
-        let (mut sound, mut silent) = (0, 0);
-        for result in results
-            .iter()
-            .filter(|result| result.passed(Symptom::Unreachable))
-        {
-            sound += 1;
-            silent += usize::from(!map.path(result.flow).is_known);
-            silence.working.extend(
-                map.links(result.flow)
-                    .filter_map(|(_, link)| link.from.zip(link.to)),
-            );
-        }
-        silence.is_common = ONE_IN * silent > sound;
-        silence
-    }
-}
-
 /// For one symptom.
 struct Search<'a> {
     map: &'a PathMap<'a>,
@@ -88,7 +55,7 @@ struct Search<'a> {
     symptom: Symptom,
     /// Of the parts that some bad flow goes through.
     records: BTreeMap<PartId, Record>,
-    silence: Silence,
+    black_holes: BlackHoles,
     all_good: usize,
     unexplained: BTreeSet<usize>,
     /// The parts that hardly any flow passes, by the score that they last had. Scores only fall.
@@ -104,10 +71,10 @@ impl<'a> Search<'a> {
             results,
             symptom,
             records: BTreeMap::new(),
-            silence: if symptom == Symptom::Unreachable {
-                Silence::of(map, results)
+            black_holes: if symptom == Symptom::Unreachable {
+                BlackHoles::find(map, results)
             } else {
-                Silence::default()
+                BlackHoles::default()
             },
             all_good: 0,
             unexplained: BTreeSet::new(),
@@ -139,34 +106,21 @@ impl<'a> Search<'a> {
         search
     }
 
-    /// The parts of a bad flow that may be at fault, each once. Where a dead flow's trace goes silent, the cables and
-    /// switches that did answer are let off. Otherwise the working twin of a silent part would take its blame.
+    /// The parts of a bad flow that may be at fault, each once. Where a dead flow's trace goes silent, the switches that
+    /// it has passed are let off, and the cables are left to the black holes.
     fn suspects_on(&self, place: usize) -> Vec<PartId> {
         let (map, flow) = (self.map, self.results[place].flow);
         let mut parts = parts_of(map, flow, self.symptom).unique().collect_vec();
-        let links = map.links(flow).chain(map.links(flow.reversed()));
-        let mut unseen = links
-            .map(|(_, link)| link)
-            .filter(|link| link.is_vague())
-            .collect_vec();
-        if self.symptom != Symptom::Unreachable || unseen.is_empty() {
+        let last_switches = self.black_holes.last_switches(place);
+        if last_switches.is_empty() {
             return parts;
-        }
-        // Between two switches that pass other flows, it may be only the answer that was lost.
-        if unseen.len() > 1 || self.silence.is_common {
-            unseen.retain(|link| {
-                link.from
-                    .zip(link.to)
-                    .is_none_or(|ends| !self.silence.working.contains(&ends))
-            });
         }
         let leaves = flow.ends().map(|own| map.switches.leaf_of(own));
         parts.retain(|id| match map.part(*id) {
-            PathPart::Link(link) => unseen.contains(&link),
-            cable @ PathPart::Cable(_) => unseen
-                .iter()
-                .any(|link| map.whole(PathPart::Link(*link)) == cable),
-            PathPart::Switch(switch) => leaves.contains(&Some(switch)),
+            PathPart::Link(_) | PathPart::Cable(_) => false,
+            PathPart::Switch(switch) => {
+                leaves.contains(&Some(switch)) || last_switches.contains(&switch)
+            }
             _ => true,
         });
         parts
@@ -231,15 +185,58 @@ impl<'a> Search<'a> {
         unseen.any(|(_, own)| directions.iter().any(|link| own.may_be(*link)))
     }
 
-    fn next_for_every_flow(&mut self) -> Option<Blame> {
-        let best = loop {
-            let (last_score, id) = self.candidates.pop()?;
-            match self.score(id) {
-                0 => {}
-                score if score == last_score => break id,
-                score => self.candidates.push((score, id)),
+    /// The candidate with the highest score.
+    fn best_part(&mut self) -> Option<PartId> {
+        loop {
+            let (last_score, id) = *self.candidates.peek()?;
+            let score = self.score(id);
+            if score == last_score && score > 0 {
+                return Some(id);
             }
-        };
+            self.candidates.pop();
+            if score > 0 {
+                self.candidates.push((score, id));
+            }
+        }
+    }
+
+    /// The black hole that explains most, unless that is fewer flows than `fewest`.
+    fn next_black_hole(&mut self, fewest: usize) -> Option<Blame> {
+        let holes = &self.black_holes.flows_of;
+        let open = holes
+            .values()
+            .map(|flows| flows.intersection(&self.unexplained).copied().collect_vec());
+        let flows = open
+            .max_by_key(Vec::len)
+            .filter(|flows| flows.len() >= fewest)?;
+        let mut dead_cables = Vec::new();
+        for (cable, explained) in holes {
+            if flows.iter().all(|flow| explained.contains(flow)) {
+                dead_cables.push(*cable);
+            }
+        }
+        let mut suspects = self
+            .common_parts(&flows)
+            .filter(|id| self.records[id].good == 0)
+            .collect_vec();
+        // Retests know a dead cable by the links that stand for it on the paths.
+        for flow in &flows {
+            let parts = parts_of(self.map, self.results[*flow].flow, self.symptom);
+            suspects.extend(parts.filter(|id| stands_for_one(self.map, *id, &dead_cables)));
+        }
+        let suspects = suspects.into_iter().unique().collect();
+        Some(Blame {
+            dead_cables,
+            ..self.settle(Reach::EveryFlow, suspects, flows, 0)
+        })
+    }
+
+    fn next_for_every_flow(&mut self) -> Option<Blame> {
+        let best = self.best_part();
+        if let Some(blame) = self.next_black_hole(best.map_or(1, |id| self.score(id))) {
+            return Some(blame);
+        }
+        let best = best?;
         let (flows, passed) = (self.unexplained_through(best), self.records[&best].good);
         let suspects = self
             .common_parts(&flows)
@@ -345,8 +342,20 @@ impl<'a> Search<'a> {
             symptom: self.symptom,
             reach,
             suspects,
+            dead_cables: Vec::new(),
             flows,
             passed,
         }
     }
+}
+
+/// Whether a part is a link that no trace shows, and that may be one of these cables.
+fn stands_for_one(map: &PathMap, id: PartId, cables: &[PathPart]) -> bool {
+    let PathPart::Link(link) = map.part(id) else {
+        return false;
+    };
+    link.is_vague()
+        && cables
+            .iter()
+            .any(|cable| matches!(cable, PathPart::Cable(own) if map.may_be_one_cable(link, *own)))
 }

@@ -186,7 +186,14 @@ impl Writer<'_> {
                 ),
                 pairs => format!("the network between {}", words::count(pairs, "pair")),
             },
-            1 => labels[0].clone(),
+            // The next switch may be sound, and only have kept silent.
+            1 => match cause.dead_ends()[..] {
+                [last] => format!(
+                    "a cable or switch beyond {}",
+                    map.switches.all[last].label(map.test)
+                ),
+                _ => labels[0].clone(),
+            },
             switches if !cause.dead_ends().is_empty() => {
                 format!("a silent switch or cable next to {switches} switches")
             }
@@ -327,6 +334,9 @@ impl Writer<'_> {
             }
             Some(_) if cause.dead_ends().len() > 1 => {
                 "Look for a switch above these that is down or drops everything, and is still in their routes."
+            }
+            Some(_) if cause.dead_ends().len() == 1 => {
+                "Traces end at that switch. Look for a dead port that is still in its routes, and then at the switches behind it."
             }
             Some(PathPart::Adapter(_)) => {
                 "Check the adapter, its cable, and the settings and counters of its switch port."

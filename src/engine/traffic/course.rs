@@ -128,11 +128,14 @@ impl Course<'_> {
                 words::count(traceable.len(), "pair")
             ));
         }
-        self.meet(test, &pairs, survey::TRACED_FLOWS[0]);
+        self.meet(test, &pairs, survey::first_flows(pairs.len()));
         for [done, wanted] in survey::TRACED_FLOWS.array_windows() {
-            let mut finding = survey::still_finding_cables(test);
-            finding.retain(|pair| self.pairs[pair] == *done);
-            self.trace(test, &finding, *done..*wanted);
+            let mut unsure = survey::still_finding_cables(test);
+            if *done == survey::TRACED_FLOWS[0] {
+                unsure.extend(survey::with_dead_ends(test));
+            }
+            unsure.retain(|pair| self.pairs.get(pair) == Some(done));
+            self.trace(test, &Vec::from_iter(unsure), *done..*wanted);
         }
         let step = traceable.len().div_ceil(RETRACED_PAIRS).max(1);
         self.trace(

@@ -1,12 +1,12 @@
 //! The first pass: which flows of each pair to trace, and which of them to try.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashMapExt};
 
 use super::partners::Pair;
 use crate::{
-    capture::traffic::{Flow, Hop, TrafficTest},
+    capture::traffic::{Flow, Hop, Trace, TrafficTest},
     model::{PartId, PathMap, SwitchLink},
 };
 
@@ -21,13 +21,23 @@ const BLIND_FLOWS_FOR_EACH_TRANSFER: usize = 4;
 /// Where a trace ends early, so many flows find out whether the packets do too.
 const FLOWS_FOR_EACH_SILENCE: usize = 3;
 
+/// How many flows of each pair are traced at first. Few pairs need more, or a cable may be missed by chance.
+pub(super) fn first_flows(pairs: usize) -> usize {
+    const FEW_PAIRS: usize = 64;
+    if pairs <= FEW_PAIRS {
+        TRACED_FLOWS[1]
+    } else {
+        TRACED_FLOWS[0]
+    }
+}
+
 pub(super) fn is_traceable(test: &TrafficTest, pair: Pair) -> bool {
     let has_address = |own: usize| test.endpoints[own].traceable_address().is_some();
     has_address(pair.0) && has_address(pair.1) && !test.is_within_a_host(pair.flow(0))
 }
 
 /// The pairs that have met a router's port which no other flow has. Where one was met only once, more are unmet.
-pub(super) fn still_finding_cables(test: &TrafficTest) -> Vec<Pair> {
+pub(super) fn still_finding_cables(test: &TrafficTest) -> BTreeSet<Pair> {
     let mut met_by: HashMap<_, Option<Pair>> = HashMap::new();
     for trace in &test.traces {
         for hop in trace.route.hops.iter().skip(1) {
@@ -40,9 +50,21 @@ pub(super) fn still_finding_cables(test: &TrafficTest) -> Vec<Pair> {
             }
         }
     }
-    let mut pairs: Vec<Pair> = met_by.into_values().flatten().collect();
-    pairs.sort_unstable();
-    pairs.dedup();
+    met_by.into_values().flatten().collect()
+}
+
+/// The pairs with a trace that ends early. It takes more flows to tell a dead cable from a lost answer.
+pub(super) fn with_dead_ends(test: &TrafficTest) -> Vec<Pair> {
+    let mut pairs = Vec::new();
+    for Trace { flow, route } in &test.traces {
+        if route
+            .hops
+            .last()
+            .is_some_and(|last| last.is_none() || !route.is_whole)
+        {
+            pairs.push(Pair::of(flow.from, flow.to));
+        }
+    }
     pairs
 }
 
@@ -111,25 +133,20 @@ pub(super) fn choose(map: &mut PathMap, traced: &BTreeMap<Pair, usize>) -> Choic
     let mut is_first_turn = true;
     while !with_choice.is_empty() {
         with_choice.retain_mut(|flows| {
-            // A pair's first flow is the likeliest to work. Without one that does, no part of its path is cleared.
-            let answers = |flow: Flow| {
-                if is_first_turn {
-                    answered_hops(map, flow)
-                } else {
-                    0
-                }
-            };
-            let merits = flows
-                .iter()
-                .map(|flow| (answers(*flow), crossings.gain(map, *flow)));
-            match merits.enumerate().max_by_key(|(_, merit)| *merit) {
-                Some((best, (_, gain))) if gain > 0 || is_first_turn => {
+            // The flow with most answers is the likeliest to work, and without one that does no part of its path
+            // is cleared. If it fails, it leaves least doubt where.
+            let wanted = flows.iter().enumerate().filter_map(|(place, flow)| {
+                let gain = crossings.gain(map, *flow);
+                (gain > 0 || is_first_turn).then(|| (answered_hops(map, *flow), gain, place))
+            });
+            match wanted.max() {
+                Some((_, _, best)) => {
                     let flow = flows.swap_remove(best);
                     crossings.add(map, flow);
                     choice.add(flow, true);
                     true
                 }
-                _ => false,
+                None => false,
             }
         });
         is_first_turn = false;

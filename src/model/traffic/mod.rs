@@ -1,6 +1,7 @@
 //! A test's ports on their rails, and the parts of the network that each flow goes through.
 
 mod endpoints;
+mod graph;
 mod paths;
 mod switches;
 
@@ -8,6 +9,7 @@ use itertools::Itertools;
 
 pub(crate) use self::{
     endpoints::endpoints_of,
+    graph::SwitchGraph,
     paths::{Entry, Part as PathPart, PartId, PathMap, SwitchLink},
     switches::SwitchId,
 };

@@ -180,6 +180,10 @@ impl<'a> PathMap<'a> {
         }
     }
 
+    pub fn may_be_one_cable(&self, one: SwitchLink, other: SwitchLink) -> bool {
+        one.may_be(other) || self.reversed(one).may_be(other)
+    }
+
     /// The part that a part is one direction of, or else itself.
     pub fn whole(&self, part: Part) -> Part {
         match part {

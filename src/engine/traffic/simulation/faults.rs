@@ -116,7 +116,8 @@ impl Fault {
     pub fn is_named_by(self, finding: &Finding, network: &Network) -> bool {
         let named = nodes_in(finding, network);
         // A cable that carries probes has its own addresses, which a finding must give.
-        let has_addresses = self.harm != Harm::BlackHole && network.answers == Answers::ByPort;
+        let has_addresses = !matches!(self.harm, Harm::BlackHole | Harm::DeadTwin)
+            && network.answers == Answers::ByPort;
         let is_on_cable = |link: &Link| {
             !has_addresses || matches!(self.site, Site::Leaf(_)) || named.contains(&link.0)
         };

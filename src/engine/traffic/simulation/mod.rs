@@ -8,6 +8,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use itertools::iproduct;
+
 use self::{
     faults::{Fault, Site, nodes_in},
     network::{Answers, Harm, Network, Node, Shape},
@@ -184,18 +186,68 @@ fn hosts_that_cannot_fill_all_their_ports_at_once_have_no_fault() {
     assert_eq!(diagnosis.verdict, Verdict::Ok, "{diagnosis:#?}");
 }
 
+const UPLINK_EACH_WAY: [Site; 3] = [
+    Site::Cable(UPLINK),
+    Site::OneWay(UPLINK),
+    Site::OneWay((UPLINK.1, UPLINK.0)),
+];
+
+/// With two spines, a dead cable swallows half of all answers to the traces.
+#[test]
+fn lost_answers_put_no_blame_on_the_neighbours_of_a_dead_cable() {
+    let shape = Shape {
+        hosts: 4,
+        rails: 1,
+        radix: 2,
+    };
+    for (site, silence, seed) in iproduct!(UPLINK_EACH_WAY, [0.0, 0.7], 0..40) {
+        let mut network = Network::new(shape, seed);
+        network.silence_at_dead_cables = silence;
+        let harm = Harm::BlackHole;
+        let (_, diagnosis) = run(&mut network, &[Fault { site, harm }]);
+        assert!(!diagnosis.findings.is_empty(), "{diagnosis:#?}");
+        for finding in &diagnosis.findings {
+            let named = nodes_in(finding, &network);
+            let is_true = !named.is_empty() && named.is_subset(&[UPLINK.0, UPLINK.1].into());
+            assert!(is_true, "{site:?} {seed}: {finding:#?}");
+        }
+    }
+}
+
+#[test]
+fn a_dead_cable_is_named_though_its_switch_limits_its_answers() {
+    for (site, seed) in iproduct!(UPLINK_EACH_WAY, 0..5) {
+        let mut network = Network::new(TWO_LEAVES_A_RAIL, seed);
+        network.silence_at_dead_cables = 0.7;
+        let harm = Harm::BlackHole;
+        assert_named(&mut network, Fault { site, harm });
+    }
+}
+
+#[test]
+fn a_dead_cable_is_named_though_another_joins_the_same_switches() {
+    for (site, seed) in iproduct!(UPLINK_EACH_WAY, 0..5) {
+        let mut network = Network::new(TWO_LEAVES_A_RAIL, seed);
+        network.has_twin_cables = true;
+        let harm = Harm::DeadTwin;
+        assert_named(&mut network, Fault { site, harm });
+    }
+}
+
 #[test]
 fn a_dead_spine_is_one_finding_that_names_no_working_one() {
     let spine = Node::Spine { pod: 0, plane: 1 };
     let faults: Vec<Fault> = (0..4)
         .map(|leaf| cable((Node::Leaf(leaf), spine), Harm::BlackHole))
         .collect();
-    let mut network = Network::new(TWO_LEAVES_A_RAIL, 8);
-    let (_, diagnosis) = run(&mut network, &faults);
-    let [only] = &diagnosis.findings[..] else {
-        panic!("{diagnosis:#?}")
-    };
-    assert_eq!(nodes_in(only, &network), (0..4).map(Node::Leaf).collect());
+    for seed in 0..10 {
+        let mut network = Network::new(TWO_LEAVES_A_RAIL, seed);
+        let (_, diagnosis) = run(&mut network, &faults);
+        let [only] = &diagnosis.findings[..] else {
+            panic!("{seed}: {diagnosis:#?}")
+        };
+        assert_eq!(nodes_in(only, &network), (0..4).map(Node::Leaf).collect());
+    }
 }
 
 #[test]

@@ -2,12 +2,13 @@
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
+    iter,
     net::Ipv4Addr,
     ops::Range,
 };
 
 use foldhash::{HashMap, HashMapExt};
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
 use crate::{
     capture::traffic::{
@@ -45,6 +46,8 @@ pub enum Harm {
     Lossy,
     SmallMtu,
     BlackHole,
+    /// One of two cables between the same switches passes nothing.
+    DeadTwin,
     Delay,
 }
 
@@ -64,12 +67,18 @@ pub struct Network {
     pub harms: HashMap<Link, Harm>,
     /// The share of hops that stay silent.
     pub silence: f64,
+    /// The same for the switch before a dead cable, which may limit how often it says that it has no route.
+    pub silence_at_dead_cables: f64,
     pub has_routes_between_rails: bool,
+    /// Switches are joined by two cables each.
+    pub has_twin_cables: bool,
     /// A host can fill only one of its ports at a time.
     pub has_small_hosts: bool,
     /// For each address that was given out, its switch and the cable that it is on.
     pub owners: HashMap<Ipv4Addr, Link>,
-    cables: HashMap<Link, u32>,
+    /// By their ends, and whether they are the second between those.
+    cables: HashMap<(Link, bool), u32>,
+    seed: u64,
     random: fastrand::Rng,
 }
 
@@ -85,6 +94,31 @@ impl Shape {
     pub fn pods(self) -> usize {
         self.leaves().div_ceil(self.radix)
     }
+
+    /// Up as far as need be, and then down to the port.
+    fn path(self, from: Node, port: usize, hash: usize) -> Vec<Link> {
+        let goal = self.leaf_of(port);
+        let goal_pod = goal / self.radix;
+        let next = |at: &Node| match *at {
+            Node::Port(own) if own == port => None,
+            Node::Port(own) => Some(Node::Leaf(self.leaf_of(own))),
+            Node::Leaf(leaf) if leaf == goal => Some(Node::Port(port)),
+            Node::Leaf(leaf) => Some(Node::Spine {
+                pod: leaf / self.radix,
+                plane: hash % self.radix,
+            }),
+            Node::Spine { pod, .. } if pod == goal_pod => Some(Node::Leaf(goal)),
+            Node::Spine { plane, .. } => Some(Node::Core {
+                plane,
+                number: hash / self.radix % self.radix,
+            }),
+            Node::Core { plane, .. } => Some(Node::Spine {
+                pod: goal_pod,
+                plane,
+            }),
+        };
+        iter::successors(Some(from), next).tuple_windows().collect()
+    }
 }
 
 impl Network {
@@ -94,10 +128,13 @@ impl Network {
             answers: Answers::ByPort,
             harms: HashMap::new(),
             silence: 0.0,
+            silence_at_dead_cables: 0.0,
             has_routes_between_rails: true,
+            has_twin_cables: false,
             has_small_hosts: false,
             owners: HashMap::new(),
             cables: HashMap::new(),
+            seed,
             random: fastrand::Rng::with_seed(seed),
         }
     }
@@ -140,41 +177,30 @@ impl Network {
         }
     }
 
-    fn path(&mut self, flow: Flow) -> Vec<Link> {
-        let radix = self.shape.radix;
+    /// What the switches make of a packet's header, to choose among equal paths.
+    fn hash(&mut self, header: impl Hash) -> usize {
+        if self.answers == Answers::Sprayed {
+            return self.random.usize(..);
+        }
         let mut hasher = DefaultHasher::new();
-        flow.hash(&mut hasher);
-        let hash = if self.answers == Answers::Sprayed {
-            self.random.usize(..)
-        } else {
-            hasher.finish() as usize
-        };
-        let (plane, number) = (hash % radix, hash / radix % radix);
-        let [first, last] = flow.ends().map(|port| self.shape.leaf_of(port));
-        let spine = |leaf: usize| Node::Spine {
-            pod: leaf / radix,
-            plane,
-        };
-        let mut nodes = vec![Node::Port(flow.from), Node::Leaf(first)];
-        if first / radix != last / radix {
-            nodes.extend([spine(first), Node::Core { plane, number }]);
-        }
-        if first != last {
-            nodes.extend([spine(last), Node::Leaf(last)]);
-        }
-        nodes.push(Node::Port(flow.to));
-        nodes.into_iter().tuple_windows().collect()
+        (self.seed, header).hash(&mut hasher);
+        hasher.finish() as usize
+    }
+
+    fn path(&mut self, flow: Flow) -> Vec<Link> {
+        let hash = self.hash(flow);
+        self.shape.path(Node::Port(flow.from), flow.to, hash)
     }
 
     /// That from which the switch at the end of a link answers. Each cable is a /31.
-    fn address(&mut self, (from, to): Link) -> Ipv4Addr {
+    fn address(&mut self, (from, to): Link, is_twin: bool) -> Ipv4Addr {
         let named = if self.answers == Answers::BySwitch {
             (to, to)
         } else {
             (from.min(to), from.max(to))
         };
         let count = self.cables.len() as u32;
-        let number = *self.cables.entry(named).or_insert(count);
+        let number = *self.cables.entry((named, is_twin)).or_insert(count);
         let address = Ipv4Addr::from_bits(0x0a00_0000 + 2 * number + u32::from(to != named.0));
         self.owners.insert(address, (from, to));
         address
@@ -188,20 +214,45 @@ impl Network {
         self.has_routes_between_rails || flow.from % self.shape.rails == flow.to % self.shape.rails
     }
 
+    fn takes_twins(&mut self, header: impl Hash) -> bool {
+        self.has_twin_cables && self.hash(("twin", header)).is_multiple_of(2)
+    }
+
+    /// Whether a packet with this header is lost on one of the links.
+    fn swallows(&mut self, links: &[Link], header: impl Hash) -> bool {
+        self.has(links, Harm::BlackHole)
+            || self.has(links, Harm::DeadTwin) && self.takes_twins(header)
+    }
+
+    /// An answer finds its own way back, which is the same for all probes of one port.
+    fn is_heard(&mut self, answerer: Node, port: usize) -> bool {
+        if self.harms.is_empty() {
+            return true;
+        }
+        let hash = self.hash((answerer, port));
+        !self.swallows(&self.shape.path(answerer, port, hash), (answerer, port))
+    }
+
     fn route(&mut self, flow: Flow) -> Route {
-        let mut links = self.path(flow);
+        let links = self.path(flow);
         let (first, last) = (links[0], links[links.len() - 1]);
         let is_cut = |(one, other): Link| self.has(&[(one, other), (other, one)], Harm::BlackHole);
         if self.answers == Answers::Never || is_cut(first) || !self.is_routed(flow) {
             return Route::default();
         }
-        let is_whole = !is_cut(last);
-        links.pop();
+        let is_whole = !is_cut(last) && self.is_heard(last.1, flow.from);
         let mut hops = Vec::new();
-        for (place, link) in links.iter().enumerate() {
-            let is_silent =
-                self.has(&links[..=place], Harm::BlackHole) || self.random.f64() < self.silence;
-            hops.push((!is_silent).then(|| Hop::Router(self.address(*link))));
+        for (place, [link, next]) in links.array_windows().enumerate() {
+            let silence = if place > 0 && self.has(&[*next], Harm::BlackHole) {
+                self.silence.max(self.silence_at_dead_cables)
+            } else {
+                self.silence
+            };
+            let is_silent = self.swallows(&links[..=place], flow)
+                || !self.is_heard(link.1, flow.from)
+                || self.random.f64() < silence;
+            let is_twin = is_between_switches(*link) && self.takes_twins(flow);
+            hops.push((!is_silent).then(|| Hop::Router(self.address(*link, is_twin))));
         }
         Route { hops, is_whole }
     }
@@ -214,9 +265,13 @@ impl Network {
         crowd: usize,
         with_bandwidth: bool,
     ) -> Outcome {
-        let both_ways = [there, &self.path(flow.reversed())].concat();
+        let back = self.path(flow.reversed());
+        let both_ways = [there, &back].concat();
         let mut outcome = Outcome::default();
-        if self.has(&both_ways, Harm::BlackHole) || !self.is_routed(flow) {
+        if self.swallows(there, flow)
+            || self.swallows(&back, flow.reversed())
+            || !self.is_routed(flow)
+        {
             outcome.setback = Some(Setback::NoAnswer { status: Some(12) });
             return outcome;
         }
@@ -245,6 +300,10 @@ impl Network {
     }
 }
 
+fn is_between_switches(link: Link) -> bool {
+    !matches!(link, (Node::Port(_), _) | (_, Node::Port(_)))
+}
+
 impl Crew for Network {
     fn trace(&mut self, _: &TrafficTest, pairs: &[Pair], numbers: Range<usize>) -> Vec<Trace> {
         let flows = pairs
@@ -266,11 +325,17 @@ impl Crew for Network {
         with_bandwidth: bool,
     ) -> Vec<Option<Outcome>> {
         let paths = flows.iter().map(|flow| self.path(*flow)).collect_vec();
-        let loads = paths.iter().flatten().counts();
+        let mut cables = Vec::new();
+        for (flow, path) in flows.iter().zip(&paths) {
+            let takes_twins = self.takes_twins(*flow);
+            let cable = |link: &Link| (*link, takes_twins && is_between_switches(*link));
+            cables.push(path.iter().map(cable).collect_vec());
+        }
+        let loads = cables.iter().flatten().counts();
         let host_loads = flows.iter().counts_by(|flow| flow.from / self.shape.rails);
         let mut outcomes = Vec::new();
-        for (flow, path) in flows.iter().zip(&paths) {
-            let mut crowd = path.iter().map(|link| loads[link]).max().unwrap_or(1);
+        for (flow, path, cables) in izip!(flows, &paths, &cables) {
+            let mut crowd = cables.iter().map(|cable| loads[cable]).max().unwrap_or(1);
             if self.has_small_hosts {
                 crowd = crowd.max(host_loads[&(flow.from / self.shape.rails)]);
             }
