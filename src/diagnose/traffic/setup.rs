@@ -18,17 +18,14 @@ use crate::{
 };
 
 const NO_PORT: &str = "has no RDMA port to test";
+const NO_GID_ACTION: &str = "Unset NCCL_IB_GID_INDEX there, or give the netdev its IP address. `rdmascope status -v` lists its GIDs.";
 
 pub(super) fn check(map: &PathMap, hosts: &HostEvidence, report: &mut Report) {
     absent_hosts(map, report);
     let endpoints = &map.test.endpoints;
     let mut troubles: BTreeMap<Trouble, Vec<EndpointId>> = BTreeMap::new();
-    for rail in (0..endpoints.len())
-        .into_group_map_by(|own| map.rails[*own])
-        .into_iter()
-        .sorted()
-    {
-        let (_, on_rail) = rail;
+    let by_rail = (0..endpoints.len()).into_group_map_by(|own| map.rails[*own]);
+    for (_, on_rail) in by_rail.into_iter().sorted() {
         let usable = on_rail
             .iter()
             .map(|own| &endpoints[*own])
@@ -129,46 +126,67 @@ struct Trouble {
 
 impl Usual {
     fn troubles_of(&self, endpoint: &Endpoint) -> Vec<Trouble> {
-        let warning = |rule, predicate| Trouble {
-            rule,
-            severity: Severity::Warning,
-            predicate,
-            action: None,
-        };
-        let mut troubles = Vec::new();
-        match &endpoint.obstacle {
-            Some(Obstacle::NotActive) if self.is_up => {
-                troubles.push(warning(Rule::PortDown, "is not active, and others on its rail are".into()));
-            }
-            Some(Obstacle::NoGid { index }) => troubles.push(Trouble {
+        let trouble = match &endpoint.obstacle {
+            None => return self.differences_of(endpoint),
+            Some(Obstacle::NotActive) if self.is_up => Trouble::warning(
+                Rule::PortDown,
+                "is not active, and others on its rail are".into(),
+            ),
+            Some(Obstacle::NotActive | Obstacle::Unsupported(_)) => return Vec::new(),
+            Some(Obstacle::NoGid { index }) => Trouble {
+                rule: Rule::Gid,
                 severity: Severity::Critical,
-                action: Some("Unset NCCL_IB_GID_INDEX there, or give the netdev its IP address. `rdmascope status -v` lists its GIDs."),
-                ..warning(Rule::Gid, format!("has no GID at index {index}"))
-            }),
-            Some(Obstacle::Unopened(reason)) => troubles.push(warning(Rule::TestSetup, format!("cannot be opened: {reason}"))),
-            Some(Obstacle::Call(call)) => troubles.push(warning(Rule::TestSetup, format!("cannot be used: {}", describe_call(call)))),
-            Some(Obstacle::NotActive | Obstacle::Unsupported(_)) => {}
-            None => {
-                let Endpoint { mtu, traffic_class, .. } = *endpoint;
-                if let Some(usual) = self.mtu.filter(|usual| *usual != mtu) {
-                    troubles.push(warning(Rule::MtuMismatch, format!("has an RDMA MTU of {mtu}, and others on its rail {usual}")));
-                }
-                if let Some((own, usual)) = endpoint.line_gbps.zip(self.line_gbps).filter(|(own, usual)| own < usual) {
-let [own, usual] = [own, usual].map(words::gigabits);
-troubles.push(warning(Rule::LinkDegraded, format!("has a link of {own}, and others on its rail {usual}")));
-}
-if let Some(priority) = endpoint.lossy_priority {
-                    troubles.push(warning(Rule::Pfc, format!("sends traffic class {traffic_class} on priority {priority}, and has PFC only on another")));
-                } else if let Some(usual) = self.traffic_class.filter(|usual| *usual != traffic_class) {
-                    troubles.push(warning(Rule::RoceMismatch, format!("uses traffic class {traffic_class}, and others on its rail {usual}")));
-                }
+                predicate: format!("has no GID at index {index}"),
+                action: Some(NO_GID_ACTION),
+            },
+            Some(Obstacle::Unopened(reason)) => {
+                Trouble::warning(Rule::TestSetup, format!("cannot be opened: {reason}"))
             }
+            Some(Obstacle::Call(call)) => Trouble::warning(
+                Rule::TestSetup,
+                format!("cannot be used: {}", describe_call(call)),
+            ),
+        };
+        vec![trouble]
+    }
+
+    fn differences_of(&self, endpoint: &Endpoint) -> Vec<Trouble> {
+        let (mtu, class) = (endpoint.mtu, endpoint.traffic_class);
+        let mut troubles = Vec::new();
+        if let Some(usual) = self.mtu.filter(|usual| *usual != mtu) {
+            let predicate = format!("has an RDMA MTU of {mtu}, and others on its rail {usual}");
+            troubles.push(Trouble::warning(Rule::MtuMismatch, predicate));
+        }
+        if let (Some(own), Some(usual)) = (endpoint.line_gbps, self.line_gbps)
+            && own < usual
+        {
+            let [own, usual] = [own, usual].map(words::gigabits);
+            let predicate = format!("has a link of {own}, and others on its rail {usual}");
+            troubles.push(Trouble::warning(Rule::LinkDegraded, predicate));
+        }
+        if let Some(priority) = endpoint.lossy_priority {
+            let predicate = format!(
+                "sends traffic class {class} on priority {priority}, and has PFC only on another"
+            );
+            troubles.push(Trouble::warning(Rule::Pfc, predicate));
+        } else if let Some(usual) = self.traffic_class.filter(|usual| *usual != class) {
+            let predicate = format!("uses traffic class {class}, and others on its rail {usual}");
+            troubles.push(Trouble::warning(Rule::RoceMismatch, predicate));
         }
         troubles
     }
 }
 
 impl Trouble {
+    fn warning(rule: Rule, predicate: String) -> Self {
+        Self {
+            rule,
+            severity: Severity::Warning,
+            predicate,
+            action: None,
+        }
+    }
+
     fn observation(self, map: &PathMap, endpoints: &[EndpointId]) -> Observation {
         let test = map.test;
         let hosts = endpoints
