@@ -86,6 +86,8 @@ pub(super) struct BlackHoles {
     pub flows_of: BTreeMap<PathPart, BTreeSet<usize>>,
     /// For each dead flow that has some: that of its own trace, of its reverse, or both.
     dead_ends: BTreeMap<usize, Vec<DeadEnd>>,
+    /// Those of them that are more than a lost answer.
+    telling: BTreeSet<DeadEnd>,
 }
 
 impl BlackHoles {
@@ -117,11 +119,13 @@ impl BlackHoles {
             .dead_ends
             .values()
             .flat_map(|ends| clues.telling(ends));
-        let telling: BTreeSet<DeadEnd> = telling.collect();
-        for (hole, proposers) in telling
-            .into_iter()
-            .into_group_map_by(|end| clues.hole_at(*end))
-        {
+        found.telling = telling.collect();
+        let by_hole = found
+            .telling
+            .iter()
+            .copied()
+            .into_group_map_by(|end| clues.hole_at(*end));
+        for (hole, proposers) in by_hole {
             let cable = map.whole(PathPart::Link(SwitchLink {
                 from: Some(hole.from),
                 to: hole.to,
@@ -140,10 +144,15 @@ impl BlackHoles {
         found
     }
 
-    /// The last switches that answered to the traces of a dead flow, where those went silent.
-    pub fn last_switches(&self, flow: usize) -> Vec<SwitchId> {
-        let ends = self.dead_ends.get(&flow).into_iter().flatten();
-        ends.map(|end| end.at).collect()
+    /// Whether a trace of this dead flow goes silent on the way.
+    pub fn has_dead_end(&self, flow: usize) -> bool {
+        self.dead_ends.contains_key(&flow)
+    }
+
+    /// Whether it does so after this switch, and that is more than a lost answer.
+    pub fn vanishes_after(&self, flow: usize, switch: SwitchId) -> bool {
+        let mut ends = self.dead_ends.get(&flow).into_iter().flatten();
+        ends.any(|end| end.at == switch && self.telling.contains(end))
     }
 }
 

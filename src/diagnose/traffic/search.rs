@@ -111,15 +111,14 @@ impl<'a> Search<'a> {
     fn suspects_on(&self, place: usize) -> Vec<PartId> {
         let (map, flow) = (self.map, self.results[place].flow);
         let mut parts = parts_of(map, flow, self.symptom).unique().collect_vec();
-        let last_switches = self.black_holes.last_switches(place);
-        if last_switches.is_empty() {
+        if !self.black_holes.has_dead_end(place) {
             return parts;
         }
         let leaves = flow.ends().map(|own| map.switches.leaf_of(own));
         parts.retain(|id| match map.part(*id) {
             PathPart::Link(_) | PathPart::Cable(_) => false,
             PathPart::Switch(switch) => {
-                leaves.contains(&Some(switch)) || last_switches.contains(&switch)
+                leaves.contains(&Some(switch)) || self.black_holes.vanishes_after(place, switch)
             }
             _ => true,
         });
