@@ -11,6 +11,7 @@ use crate::{
     engine::Observer,
     model::Cluster,
     output::{json, text::clean},
+    types::words,
 };
 
 pub(super) struct Console {
@@ -95,7 +96,11 @@ fn worse(one: Exit, other: Exit) -> Exit {
 
 pub(super) fn warn(message: &str) {
     // There is nowhere left to report a failure of standard error.
-    let _ = writeln!(io::stderr(), "rdmascope: {}", clean(message));
+    let _ = writeln!(
+        io::stderr(),
+        "rdmascope: {}",
+        clean(&words::abridged(message))
+    );
 }
 
 /// Says what is missing from an answer, and gives the exit code for that.

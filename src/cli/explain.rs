@@ -31,7 +31,7 @@ pub(super) fn run(args: &Args, console: &mut Console) -> Result<Exit> {
         }
         Err(close) => bail!(
             "nothing is named {name}; did you mean {}?",
-            words::some_of(close)
+            words::list(close)
         ),
     }
 }

@@ -57,7 +57,7 @@ pub(super) fn check(hosts: &[Host], settings: &Settings, report: &mut Report) {
         };
         let summary = format!(
             "{} share the address {address}",
-            words::some_of(holders.iter().map(label))
+            words::list(holders.iter().map(label))
         );
         let subjects = holders
             .iter()

@@ -233,9 +233,8 @@ pub(crate) fn named(cluster: &Cluster, selector: &Selector, is_exact: bool) -> V
                     continue;
                 }
                 subjects.push(Subject {
-                    guid: fabric.nodes[node].guid,
                     port: port.map(u32::from),
-                    ..Subject::default()
+                    ..Subject::of_node(&fabric.nodes[node])
                 });
             }
         }
@@ -286,10 +285,7 @@ pub(crate) fn of_hosts(cluster: &Cluster, hosts: &HostSet) -> Vec<Subject> {
             .flat_map(|fabric| &fabric.nodes)
         {
             if node.host_name().is_some_and(|host| hosts.contains(host)) {
-                subjects.push(Subject {
-                    guid: node.guid,
-                    ..Subject::default()
-                });
+                subjects.push(Subject::of_node(node));
             }
         }
     }

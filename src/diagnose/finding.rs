@@ -1,14 +1,14 @@
 //! One cause, with its evidence and what to do.
 
-use std::net::IpAddr;
+use std::{fmt, net::IpAddr, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     catalog::Rule,
-    model::{Adapter, CablePort, Host, Place, Port},
-    types::Guid,
+    model::{Adapter, CablePort, Host, Node, Place, Port},
+    types::{Guid, words},
 };
 
 /// How much a finding matters.
@@ -56,9 +56,15 @@ pub struct Subject {
     /// The address from which a router answered a trace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub address: Option<IpAddr>,
-    /// An Ethernet switch's name, by LLDP.
+    /// The switch's name, if it is one. On Ethernet it comes from LLDP.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub switch: Option<String>,
+    /// What the summary calls the node of a fabric.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The host that an adapter's description names. `host` is set only where that host was read.
+    #[serde(skip)]
+    pub(crate) described_host: Option<String>,
 }
 
 /// One cause of trouble, or one thing worth knowing.
@@ -85,6 +91,38 @@ pub struct Finding {
 }
 
 impl Subject {
+    pub(super) fn of_node(node: &Node) -> Self {
+        Self {
+            guid: node.guid,
+            switch: node.is_switch().then(|| node.label()),
+            name: Some(node.label()),
+            described_host: node.host_name().map(str::to_owned),
+            ..Self::default()
+        }
+    }
+
+    /// As far as the host's own reading or the fabric tells it.
+    pub(crate) fn host_name(&self) -> Option<&str> {
+        self.host.as_deref().or(self.described_host.as_deref())
+    }
+
+    pub(crate) fn adapter_name(&self) -> Option<&str> {
+        if self.adapter.is_some() {
+            return self.adapter.as_deref();
+        }
+        let after_host = self
+            .name
+            .as_ref()?
+            .strip_prefix(self.described_host.as_ref()?)?;
+        Some(after_host.trim()).filter(|name| !name.is_empty())
+    }
+
+    /// Takes in what another view of the same port knows of its node.
+    pub(super) fn learn_node_from(&mut self, other: Self) {
+        self.guid = self.guid.or(other.guid);
+        self.name = self.name.take().or(other.name);
+    }
+
     pub(super) fn of_port(host: &Host, adapter: &Adapter, port: &Port) -> Self {
         Self {
             host: Some(host.name.clone()),
@@ -118,13 +156,50 @@ impl Subject {
     }
 }
 
+/// As in `gpu017 mlx5_1/1` or `leaf1-0/1`.
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match (
+            &self.host,
+            &self.adapter,
+            self.name.as_ref().or(self.switch.as_ref()),
+        ) {
+            (Some(host), Some(adapter), _) => write!(f, "{host} {adapter}")?,
+            (_, _, Some(name)) | (Some(name), ..) | (_, Some(name), _) => f.write_str(name)?,
+            (None, None, None) => match (self.guid, self.address) {
+                (Some(guid), _) => write!(f, "{guid}")?,
+                (None, Some(address)) => write!(f, "{address}")?,
+                (None, None) => {}
+            },
+        }
+        match self.port {
+            Some(port) => write!(f, "/{port}"),
+            None => Ok(()),
+        }
+    }
+}
+
 impl Finding {
+    /// It begins the remark that ends the summary of a remembered finding.
+    const AGE: &str = " (seen ";
+
     /// The lines of evidence that text shows. JSON has the rest.
     pub(crate) const SHOWN_EVIDENCE: usize = 8;
 
     /// Whether it is grounds for draining the node.
     pub(crate) fn drains(&self) -> bool {
         self.severity == Severity::Critical && self.scope == Scope::Host
+    }
+
+    pub(super) fn seen_ago(age: Duration) -> String {
+        format!("{}{} ago)", Self::AGE, words::span(age))
+    }
+
+    pub(crate) fn summary_without_age(&self) -> &str {
+        match self.summary.rsplit_once(Self::AGE) {
+            Some((summary, age)) if age.ends_with(" ago)") => summary,
+            _ => &self.summary,
+        }
     }
 
     pub(crate) fn is_problem(&self) -> bool {

@@ -16,7 +16,7 @@ use crate::{
     catalog::Lifetime,
     input::Thresholds,
     model::{Adapter, Host},
-    types::{hostlist::is_same_host, words},
+    types::hostlist::is_same_host,
 };
 
 const MAX_FLAPS_PER_LINK: usize = 64;
@@ -358,7 +358,7 @@ impl Remembered {
     fn recalled(&self, now: Timestamp) -> Option<Observation> {
         let mut observation =
             Observation::of_stored(&self.finding)?.evidence(self.finding.evidence.clone());
-        observation.summary += &format!(" (seen {} ago)", words::span(age(now, self.time)));
+        observation.summary += &Finding::seen_ago(age(now, self.time));
         observation.severity = Severity::Warning;
         observation.about = self.component();
         Some(observation)

@@ -74,7 +74,7 @@ pub(super) fn check(views: &[FabricView], hosts: &HostSet, report: &mut Report) 
     }
     for (name, rails) in idle {
         let busy = busy.get(name).copied().unwrap_or(0);
-        let labels = words::some_of(rails.iter().map(|rail| &rail.label));
+        let labels = words::list(rails.iter().map(|rail| &rail.label));
         let verb = if rails.len() == 1 { "idles" } else { "idle" };
         let summary = format!("{labels} {verb} while other rails are busy");
         let subjects = rails.iter().map(|rail| rail.subject.clone()).collect_vec();

@@ -184,7 +184,7 @@ impl Observation {
                 .iter_mut()
                 .find(|known| known.is_same_as(&subject))
             {
-                Some(known) => known.guid = known.guid.or(subject.guid),
+                Some(known) => known.learn_node_from(subject),
                 None => self.subjects.push(subject),
             }
         }

@@ -53,7 +53,7 @@ pub(super) fn whole_hosts(cluster: &Cluster, observations: &mut Vec<Observation>
             .min()
             .unwrap_or(Severity::Warning);
         let subjects = rails.iter().flat_map(|rail| rail.subjects.clone());
-        let labels = words::some_of(rails.iter().map(|rail| &rail.summary));
+        let labels = words::list(rails.iter().map(|rail| &rail.summary));
         let whole = Observation::new(rule, severity, subjects, summary)
             .scope(rails[0].scope)
             .evidence([labels])
@@ -95,7 +95,7 @@ pub(super) fn pause_senders(observations: &mut [Observation]) {
             victim.severity = Severity::Info;
             victim.action = format!(
                 "See first to {}, which sends pauses.",
-                words::some_of(senders.iter().unique())
+                words::list(senders.iter().unique())
             );
             victims.extend(hosts(victim));
             cables.extend(victim.about.clone());
@@ -107,7 +107,7 @@ pub(super) fn pause_senders(observations: &mut [Observation]) {
     {
         sender.evidence.push(format!(
             "the network paused {} in the same time",
-            words::some_of(victims.iter().unique())
+            words::list(victims.iter().unique())
         ));
         sender.touches.extend(cables.iter().cloned());
     }

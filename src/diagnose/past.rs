@@ -95,8 +95,7 @@ impl Past {
                 None => {
                     if has_stopped || is_loss || is_state && time < now {
                         observation.severity = Severity::Warning;
-                        observation.summary +=
-                            &format!(" (seen {} ago)", words::span(age(now, time)));
+                        observation.summary += &super::Finding::seen_ago(age(now, time));
                     }
                     report.add(observation.evidence([when]));
                 }

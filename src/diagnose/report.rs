@@ -1,6 +1,6 @@
 //! Gathers what the rules say into one verdict.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 use itertools::Itertools;
 use schemars::JsonSchema;
@@ -171,7 +171,7 @@ impl Report {
 
 fn listed(places: &Places) -> impl Iterator<Item = NotChecked> {
     places.iter().map(|((rule, reason), places)| {
-        let places = words::some_of(places.iter().filter(|place| !place.is_empty()).unique());
+        let places = words::list(places.iter().filter(|place| !place.is_empty()).unique());
         NotChecked {
             rule: rule.to_string(),
             reason: if places.is_empty() {
@@ -181,6 +181,43 @@ fn listed(places: &Places) -> impl Iterator<Item = NotChecked> {
             },
         }
     })
+}
+
+impl Diagnosis {
+    /// One answer from those of sources that were read apart. `unread` says why the others have none.
+    pub(crate) fn of_all(parts: &[&Self], unread: Vec<String>) -> Self {
+        let mut findings = parts
+            .iter()
+            .flat_map(|part| part.findings.clone())
+            .collect_vec();
+        findings.sort_by_key(|finding| Reverse(finding.severity));
+        let complete = unread.is_empty() && parts.iter().all(|part| part.complete);
+        let verdict = Verdict::of(findings.first().map(|finding| finding.severity), complete);
+        let telling = parts.iter().filter(|part| part.verdict == verdict);
+        let mut summaries = telling.map(|part| &part.summary).collect_vec();
+        if verdict == Verdict::Unknown {
+            summaries.extend(&unread);
+        }
+        let summary = summaries.iter().join("; ");
+        let gap = |reason| NotChecked {
+            rule: "input".into(),
+            reason,
+        };
+        let mut not_checked = unread.into_iter().map(gap).collect_vec();
+        not_checked.extend(parts.iter().flat_map(|part| part.not_checked.clone()));
+        Self {
+            verdict,
+            summary,
+            complete,
+            window_seconds: parts
+                .iter()
+                .filter_map(|part| part.window_seconds)
+                .reduce(f64::min),
+            findings,
+            not_checked,
+            drain_reason: parts.iter().find_map(|part| part.drain_reason.clone()),
+        }
+    }
 }
 
 impl Verdict {

@@ -60,7 +60,7 @@ impl AdapterSelector {
                 .iter()
                 .flat_map(|host| &host.adapters)
                 .map(|adapter| &adapter.name);
-            let known = words::some_of(read.chain(others().map(|(name, _)| name)).unique());
+            let known = words::list(read.chain(others().map(|(name, _)| name)).unique());
             bail!(
                 "no adapter is named {name}; there {}",
                 if known.is_empty() {
@@ -80,10 +80,7 @@ impl AdapterSelector {
             .port
             .filter(|port| !ports().any(|number| number == *port))
         {
-            bail!(
-                "{name} has no port {port}; it has {}",
-                words::some_of(ports())
-            );
+            bail!("{name} has no port {port}; it has {}", words::list(ports()));
         }
         for host in &mut cluster.hosts {
             host.narrow(|adapter, port| {

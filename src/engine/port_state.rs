@@ -164,7 +164,7 @@ fn harm(fabric: &Fabric, port: PortId) -> Option<String> {
         .iter()
         .map(|node| &fabric.nodes[*node])
         .filter(|node| node.is_switch());
-    let switches = words::some_of(switches.map(|node| node.label()));
+    let switches = words::list(switches.map(|node| node.label()));
     if !switches.is_empty() {
         return Some(format!(
             "without {label}, this host would be cut off from {switches}"

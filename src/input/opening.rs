@@ -183,7 +183,7 @@ impl Opened {
         };
         let mut cause = "holds no capture, and no other tool's output that is read".to_owned();
         if !self.passed_over.is_empty() {
-            let names = words::some_of(self.passed_over.iter().map(|file| file.display()));
+            let names = words::list(self.passed_over.iter().map(|file| file.display()));
             cause += &format!("; passed over {names}");
         }
         Err(set

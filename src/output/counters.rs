@@ -179,7 +179,7 @@ impl<'a> CounterList<'a> {
                 let ports = self.ports.iter().filter(|port| port.notes.contains(note));
                 format!(
                     "{}: {note}",
-                    words::some_of(
+                    words::list(
                         ports
                             .map(|port| format!("{}/{}", port.adapter, port.port))
                             .unique()

@@ -222,7 +222,7 @@ impl<'a> LinkList<'a> {
             .map(|why| {
                 format!(
                     "{}: {why}",
-                    words::some_of(
+                    words::list(
                         events()
                             .filter(|(_, event)| event.failure == Some(why))
                             .map(|(name, _)| name)

@@ -6,7 +6,10 @@ use anstyle::{AnsiColor, Style};
 use itertools::Itertools;
 
 use super::text::{clean, paragraph, tagged};
-use crate::diagnose::{Diagnosis, Finding, NotChecked, Severity, Verdict};
+use crate::{
+    diagnose::{Diagnosis, Finding, NotChecked, Severity, Verdict},
+    types::words::abridged,
+};
 
 const INDENT: &str = "          ";
 
@@ -61,11 +64,11 @@ pub fn write_finding(out: &mut dyn Write, mark: &str, finding: &Finding) -> io::
         .evidence
         .iter()
         .take(Finding::SHOWN_EVIDENCE)
-        .try_for_each(|line| paragraph(out, INDENT, line))?;
+        .try_for_each(|line| paragraph(out, INDENT, &abridged(line)))?;
     if let Some(more @ 1..) = finding.evidence.len().checked_sub(Finding::SHOWN_EVIDENCE) {
         writeln!(out, "{INDENT}and {more} more (see --json)")?;
     }
-    paragraph(out, INDENT, &finding.action)
+    paragraph(out, INDENT, &abridged(&finding.action))
 }
 
 fn write_not_checked(out: &mut dyn Write, skipped: &[NotChecked]) -> io::Result<()> {
@@ -78,7 +81,7 @@ fn write_not_checked(out: &mut dyn Write, skipped: &[NotChecked]) -> io::Result<
         .into_group_map();
     for reason in skipped.iter().map(|check| &check.reason).unique() {
         let rules = rules[reason].join(", ");
-        paragraph(out, "  - ", &format!("{reason} [{rules}]"))?;
+        paragraph(out, "  - ", &format!("{} [{rules}]", abridged(reason)))?;
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use std::{
 
 use textwrap::core::display_width;
 
-use crate::types::Reading;
+use crate::types::{Reading, words};
 
 pub const COLUMNS: usize = 100;
 const NOTHING: &str = "-";
@@ -66,7 +66,8 @@ pub fn paragraph(out: &mut dyn Write, lead: &str, text: &str) -> io::Result<()> 
 
 /// One line with `[tag]` at the right margin, or a paragraph that ends in it if there is no room.
 pub fn tagged(out: &mut dyn Write, lead: &str, text: &str, tag: &str) -> io::Result<()> {
-    let text = clean(text);
+    let text = words::abridged(text);
+    let text = clean(&text);
     let room = COLUMNS.saturating_sub(display_width(lead) + tag.len() + " []".len());
     if text.chars().count() <= room {
         writeln!(out, "{lead}{text:<room$} [{tag}]")
@@ -82,7 +83,7 @@ pub fn notes(out: &mut dyn Write, notes: &[String]) -> io::Result<()> {
     }
     notes
         .iter()
-        .try_for_each(|note| paragraph(out, "note: ", note))
+        .try_for_each(|note| paragraph(out, "note: ", &words::abridged(note)))
 }
 
 /// A column that has nothing in any row is left out. A heading that begins with `>` is set flush right.

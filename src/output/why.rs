@@ -14,6 +14,7 @@ use crate::{
 
 /// JSON has the rest.
 const MOST_SUSPECTS: usize = 10;
+const MOST_NOTES: usize = 12;
 
 impl Inquiry {
     pub fn headline(&self) -> &'static str {
@@ -82,7 +83,7 @@ pub fn write(out: &mut dyn Write, inquiry: &Inquiry) -> io::Result<()> {
     let lead = format!("{}  ", inquiry.headline());
     match inquiry.class() {
         Some(class) => tagged(out, &lead, &inquiry.summary, &class.to_string())?,
-        None => paragraph(out, &lead, &inquiry.summary)?,
+        None => paragraph(out, &lead, &words::abridged(&inquiry.summary))?,
     }
     if let Some(first) = &inquiry.first_failure {
         paragraph(out, "", &format!("{}  {}", first.place, first.text))?;
@@ -110,15 +111,19 @@ pub fn write(out: &mut dyn Write, inquiry: &Inquiry) -> io::Result<()> {
             paragraph(out, "   ", &format!("Check: {}", cause.check))?;
         }
     }
-    let all: Vec<String> = readings_used(inquiry)
-        .into_iter()
-        .chain(inquiry.notes.clone())
-        .collect();
+    let mut all = Vec::from_iter(readings_used(inquiry));
+    all.extend(inquiry.notes.iter().take(MOST_NOTES).cloned());
+    if let Some(more @ 1..) = inquiry.notes.len().checked_sub(MOST_NOTES) {
+        all.push(format!(
+            "and {} (see --json)",
+            words::count(more, "more note")
+        ));
+    }
     notes(out, &all)
 }
 
 fn readings_used(inquiry: &Inquiry) -> Option<String> {
-    let sources = words::some_of(inquiry.readings.iter().map(|used| &used.source));
+    let sources = words::list(inquiry.readings.iter().map(|used| &used.source));
     let time = inquiry.readings.iter().map(|used| used.time).max()?;
     Some(
         match inquiry.readings.iter().filter_map(|used| used.since).min() {

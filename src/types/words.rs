@@ -1,6 +1,6 @@
 //! Numbers, times and lists as an operator reads them.
 
-use std::{fmt::Display, time::Duration};
+use std::{borrow::Cow, fmt::Display, time::Duration};
 
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -107,19 +107,51 @@ pub fn percent(share: f64) -> String {
     format!("{:.decimals$}%", share * 100.0)
 }
 
-/// The first few items, and how many more there are.
-pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
-    let mut items = items.into_iter();
-    let shown = items.by_ref().take(6).join(", ");
-    match items.count() {
-        0 => shown,
-        more => format!("{shown} and {} more", number(more)),
+/// `a, b, c`. It is whole however long it is, and only what is shown to people is [`abridged`].
+pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().join(", ")
+}
+
+/// A summary names this many things at most, to stay on one line.
+pub const MOST_NAMED: usize = 3;
+
+/// `a, b, c`, or `40 ports` if there are more.
+pub fn names_or_count<T: Display>(names: &[T], noun: &str) -> String {
+    if names.len() <= MOST_NAMED {
+        list(names)
+    } else {
+        count(names.len(), noun)
     }
+}
+
+/// Leaves out the middle of a long list. Its end stays, since the sentence may go on there.
+pub fn abridged(text: &str) -> Cow<'_, str> {
+    const FIRST: usize = 6;
+    const LAST: usize = 2;
+    /// No sentence has as many commas without a list.
+    const MOST: usize = 12;
+    let items = text.split(", ").collect_vec();
+    if items.len() <= MOST {
+        return text.into();
+    }
+    let left_out = number(items.len() - FIRST - LAST);
+    let (first, last) = (list(&items[..FIRST]), list(&items[items.len() - LAST..]));
+    format!("{first}, [{left_out} more], {last}").into()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_long_list_loses_its_middle_and_the_sentence_keeps_its_end() {
+        let sentence = |last| format!("down: {}. If so, look.", list(1..=last));
+        assert_eq!(abridged(&sentence(11)), sentence(11));
+        assert_eq!(
+            abridged(&sentence(2000)),
+            "down: 1, 2, 3, 4, 5, 6, [1,993 more], 2000. If so, look."
+        );
+    }
 
     #[test]
     fn figures_read_naturally() {

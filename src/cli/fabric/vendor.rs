@@ -173,7 +173,7 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
             let gap = (!mute.is_empty()).then(|| {
                 format!(
                     "no firmware version from {}",
-                    words::some_of(mute.iter().map(|node| &node.name))
+                    words::list(mute.iter().map(|node| &node.name))
                 )
             });
             answer.inventory = Some(nodes);

@@ -106,7 +106,7 @@ pub(super) fn remarks(site: &Site) -> Vec<Observation> {
         let summary = format!(
             "{} has no uplink, and hangs on {} by {}",
             chassis.name,
-            words::some_of(chassis.neighbours.keys().map(|other| site.name(*other))),
+            words::list(chassis.neighbours.keys().map(|other| site.name(*other))),
             words::count(chassis.switch_link_count(), "link")
         );
         let remark = site.note(Rule::LinkWithinTier, [first_chip(id)], summary);

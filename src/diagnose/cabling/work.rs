@@ -154,9 +154,6 @@ impl Site<'_> {
         let mut subject = self.view.node_subject(node);
         subject.port = spot.port.map(u32::from);
         let node = &self.fabric.nodes[node];
-        if self.fabric.is_ethernet_edge && node.is_switch() {
-            subject.switch = Some(node.name.clone());
-        }
         if subject.host.is_none()
             && let Some(host) = node.host_name()
         {

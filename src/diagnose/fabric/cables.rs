@@ -190,11 +190,18 @@ fn blame_remote_errors(view: &FabricView, on_links: &mut [OnLink]) -> Option<Obs
     if unexplained.is_empty() {
         return None;
     }
-    let ports = words::some_of(unexplained.iter().map(|id| fabric.port_label(*id)));
+    let labels: Vec<String> = unexplained
+        .iter()
+        .map(|id| fabric.port_label(*id))
+        .collect();
+    let ports = words::names_or_count(&labels, "port");
+    let uncounted =
+        (labels.len() > words::MOST_NAMED).then(|| format!("they are {}", words::list(&labels)));
     let summary = format!("{ports} saw packets that were damaged further upstream");
     let subjects = unexplained.iter().map(|id| view.subject(*id));
     let observation = Observation::new(Rule::ReceiveErrors, Info, subjects, summary)
         .scope(Scope::Fabric)
+        .evidence(uncounted)
         .action("These cables are fine. Measure for longer to find the one that does the damage.");
     Some(observation)
 }

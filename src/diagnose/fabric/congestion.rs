@@ -106,7 +106,7 @@ fn at_root(view: &FabricView, root: PortId, share: f64, victims: &[PortId]) -> O
         words::number(port.counters.grew(Concept::XmitWait))
     ));
     if !victims.is_empty() {
-        let ports = words::some_of(victims.iter().map(|id| fabric.port_label(*id)));
+        let ports = words::list(victims.iter().map(|id| fabric.port_label(*id)));
         let count = words::count(victims.len(), "port");
         observation
             .evidence
@@ -127,8 +127,7 @@ fn users_of(view: &FabricView, node: usize) -> Option<String> {
         .iter()
         .filter(|qp| *qp.adapter == adapter.name);
     let pids = own.filter_map(|qp| qp.pid).unique();
-    let users =
-        words::some_of(pids.filter_map(|pid| Some(resources.processes.get(&pid)?.label(pid))));
+    let users = words::list(pids.filter_map(|pid| Some(resources.processes.get(&pid)?.label(pid))));
     if users.is_empty() {
         return None;
     }

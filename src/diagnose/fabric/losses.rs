@@ -184,16 +184,17 @@ fn missing_nodes(
     };
     let verb = if lost.len() == 1 { "is" } else { "are" };
     let summary = format!("{} {verb} gone from the fabric", was.names(lost));
-    let links = words::some_of(boundary.iter().map(|link| before.link_label(*link)));
+    let links = words::list(boundary.iter().map(|link| before.link_label(*link)));
     let mut evidence = vec![format!("every link to it is down: {links}")];
     if !switches.is_empty() && !adapters.is_empty() {
         let count = words::count(adapters.len(), "node");
         evidence.push(format!(
             "{count} behind it cannot be reached: {}",
-            was.names(&adapters)
+            words::list(was.labels(&adapters))
         ));
     }
     was.observe(Rule::NodeMissing, Critical, lost.iter().copied(), summary)
+        .evidence(was.uncounted(lost))
         .evidence(evidence)
 }
 

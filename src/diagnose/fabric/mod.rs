@@ -155,10 +155,7 @@ impl<'a> FabricView<'a> {
     }
 
     pub fn node_subject(&self, node: usize) -> Subject {
-        let mut subject = Subject {
-            guid: self.fabric.nodes[node].guid,
-            ..Subject::default()
-        };
+        let mut subject = Subject::of_node(&self.fabric.nodes[node]);
         if let Some((host, adapter)) = self.host_of(node) {
             subject.host = Some(host.name.clone());
             subject.adapter = Some(adapter.name.clone());
@@ -272,13 +269,23 @@ impl<'a> FabricView<'a> {
         .scope(Scope::Fabric)
     }
 
-    fn names(&self, nodes: &[usize]) -> String {
+    fn labels(&self, nodes: &[usize]) -> Vec<String> {
         let mut labels: Vec<String> = nodes
             .iter()
             .map(|node| self.fabric.nodes[*node].label())
             .collect();
         labels.sort_by(|a, b| natord::compare(a, b));
-        words::some_of(labels)
+        labels
+    }
+
+    /// For a summary. Many nodes are only counted there, and `uncounted` names them.
+    fn names(&self, nodes: &[usize]) -> String {
+        words::names_or_count(&self.labels(nodes), "node")
+    }
+
+    fn uncounted(&self, nodes: &[usize]) -> Option<String> {
+        (nodes.len() > words::MOST_NAMED)
+            .then(|| format!("they are {}", words::list(self.labels(nodes))))
     }
 
     /// Silence is no proof of a fault, so it makes the verdict unknown and no worse.
@@ -298,6 +305,10 @@ impl<'a> FabricView<'a> {
             "queries to or through {} went unanswered",
             self.names(&nodes)
         );
-        Some(self.observe(Rule::AgentSilent, Severity::Info, nodes, summary))
+        let names = self.uncounted(&nodes);
+        Some(
+            self.observe(Rule::AgentSilent, Severity::Info, nodes, summary)
+                .evidence(names),
+        )
     }
 }

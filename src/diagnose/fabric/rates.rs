@@ -11,8 +11,6 @@ use crate::{
     types::{Rate, Speed, Width, words},
 };
 
-const MOST_CAPS_SHOWN: usize = 3;
-
 fn is_below(rate: Rate, best: Rate) -> bool {
     rate.nominal_gbps() < best.nominal_gbps() || rate.data_gbps() < best.data_gbps()
 }
@@ -119,7 +117,6 @@ pub(in crate::diagnose) fn faster_parallel_link(
 /// A site that caps its links caps thousands, so they make one finding.
 pub(super) fn capped(view: &FabricView) -> Option<Observation> {
     let fabric = view.fabric;
-    let mut count = 0;
     let mut subjects = Vec::new();
     let mut evidence = Vec::new();
     for link in view.cables() {
@@ -129,21 +126,18 @@ pub(super) fn capped(view: &FabricView) -> Option<Observation> {
         if fabric.rate(link) != Some(enabled) || enabled.data_gbps() >= supported.data_gbps() {
             continue;
         }
-        count += 1;
         subjects.extend(fabric.ends(link).map(|end| view.subject(end)));
-        if count <= MOST_CAPS_SHOWN {
-            let label = fabric.link_label(link);
-            evidence.push(format!(
-                "{label} is held at {enabled}, and could do {supported}"
-            ));
-        }
+        let label = fabric.link_label(link);
+        evidence.push(format!(
+            "{label} is held at {enabled}, and could do {supported}"
+        ));
     }
-    if count == 0 {
+    if evidence.is_empty() {
         return None;
     }
     let summary = format!(
         "an administrator has capped {}",
-        words::count(count, "link")
+        words::count(evidence.len(), "link")
     );
     let observation = Observation::new(Rule::LinkDegraded, Info, subjects, summary)
         .scope(Scope::Fabric)

@@ -70,7 +70,10 @@ fn managers_and_init(view: &FabricView, duplicates: &[usize], report: &mut Repor
         return;
     } else if masters.len() > 1 {
         let count = words::count(masters.len(), "subnet manager");
-        let summary = format!("{count} are master at once: {}", view.names(&masters));
+        let summary = format!(
+            "{count} are master at once: {}",
+            words::list(view.labels(&masters))
+        );
         let observation = view
             .observe(Rule::SubnetManager, Critical, masters, summary)
             .about(Component::Subnet(Some(view.subnet)))
@@ -123,7 +126,10 @@ fn no_master(view: &FabricView, standbys: Vec<usize>, waiting_links: usize) -> O
         "{waiting_links} of {links} wait to be set up; new connections and changes need a manager"
     )];
     if !standbys.is_empty() {
-        evidence.push(format!("one is on standby at {}", view.names(&standbys)));
+        evidence.push(format!(
+            "one is on standby at {}",
+            words::list(view.labels(&standbys))
+        ));
     }
     let summary = "the fabric has no master subnet manager".into();
     view.observe(Rule::SubnetManager, Critical, standbys, summary)
@@ -198,12 +204,19 @@ fn duplicate_lids(view: &FabricView, duplicates: &[usize], report: &mut Report) 
     {
         let labels = ports
             .iter()
-            .take(6)
             .map(|id| view.fabric.port_label(*id))
-            .join(" and ");
-        let summary = format!("{labels} have the same LID, {lid}");
+            .collect_vec();
+        let (who, evidence) = match &labels[..] {
+            [one, other] => (format!("{one} and {other}"), None),
+            _ => (
+                words::count(labels.len(), "port"),
+                Some(format!("they are {}", words::list(&labels))),
+            ),
+        };
+        let summary = format!("{who} have the same LID, {lid}");
         let subjects = ports.iter().map(|id| view.subject(*id));
         let observation = Observation::new(Rule::DuplicateLid, Critical, subjects, summary)
+            .evidence(evidence)
             .scope(Scope::Fabric)
             .touching(ports.iter().map(|id| view.node_component(id.node)));
         report.add(observation);
@@ -255,6 +268,7 @@ fn firmware(view: &FabricView, report: &mut Report) {
             let summary = format!("{} {verb} firmware {version}", view.names(odd));
             let observation = view
                 .observe(Rule::FirmwareMismatch, Warning, odd.clone(), summary)
+                .evidence(view.uncounted(odd))
                 .evidence([format!("{count} of type {} run {usual}", board.psid)]);
             report.add(observation);
         }

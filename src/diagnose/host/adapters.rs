@@ -147,7 +147,7 @@ fn firmware(host: &HostView, report: &mut Report) {
         }
     }
     for ((version, why), adapters) in wrong {
-        let names = words::some_of(adapters.iter().map(|adapter| &adapter.name));
+        let names = words::list(adapters.iter().map(|adapter| &adapter.name));
         let verb = if adapters.len() == 1 { "runs" } else { "run" };
         let summary = host.prefixed(&format!("{names} {verb} firmware {version}"));
         let subjects = adapters

@@ -140,7 +140,7 @@ fn norm(
     let agreeing = siblings
         .iter()
         .filter(|sibling| read(sibling.port) == Some(value));
-    let names = words::some_of(agreeing.map(|sibling| sibling.name()));
+    let names = words::list(agreeing.map(|sibling| sibling.name()));
     Some(Norm {
         value,
         evidence: format!("it is {value} on {names}"),

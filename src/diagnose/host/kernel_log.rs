@@ -13,8 +13,6 @@ use crate::{
     types::{Reason, words},
 };
 
-const MOST_LINES: usize = 3;
-
 pub(super) fn check(host: &HostView, report: &mut Report) {
     match host.host.kernel_log {
         Ok(_) => host
@@ -113,7 +111,7 @@ fn of_adapter(host: &HostView, adapter: &Adapter, report: &mut Report) {
             Rule::AdapterErrors => (Warning, "was refused memory by the IOMMU"),
             _ => (Info, "has refused or failed some work"),
         };
-        let evidence = lines.iter().take(MOST_LINES).map(|line| quote(host, line));
+        let evidence = lines.iter().map(|line| quote(host, line));
         report.add(
             host.observe(adapter, rule, severity, predicate)
                 .evidence(evidence),

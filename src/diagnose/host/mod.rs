@@ -337,7 +337,7 @@ impl<'a> HostView<'a> {
         if ports.is_empty() {
             return None;
         }
-        let names = words::some_of(ports.iter().map(|port| port.name()));
+        let names = words::list(ports.iter().map(|port| port.name()));
         let subjects = ports.iter().map(|port| self.port_subject(*port));
         let summary = self.prefixed(&format!("{names}: {predicate}"));
         Some(Observation::new(rule, Severity::Info, subjects, summary))

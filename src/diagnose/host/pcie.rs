@@ -167,11 +167,7 @@ fn access_control(host: &HostView, adapter: &Adapter) -> Option<Observation> {
         (Info, "no GPU shares its PCIe switch, so it costs nothing")
     };
     let summary = host.prefixed(&format!("ACS is on above {}", adapter.name));
-    let place = format!(
-        "on at {}, above {}",
-        words::some_of(redirecting),
-        adapter.name
-    );
+    let place = format!("on at {}, above {}", words::list(redirecting), adapter.name);
     let subject = host.subject(Some(&adapter.name), None);
     let observation = Observation::new(Rule::PcieAcs, severity, [subject], summary);
     // One firmware setting turns it on everywhere, so it is about the whole host.

@@ -122,7 +122,7 @@ fn siblings_by_state<'a>(
 fn are_up(siblings: &[HostPort]) -> String {
     format!(
         "the same port is up on {}",
-        words::some_of(siblings.iter().map(|sibling| &sibling.adapter.name))
+        words::list(siblings.iter().map(|sibling| &sibling.adapter.name))
     )
 }
 
@@ -244,7 +244,7 @@ fn without_address(host: &HostView, host_port: HostPort, history: &History) -> O
 /// One missing subnet manager is one finding, however many ports wait for it.
 fn without_subnet_manager(host: &HostView, ports: &[HostPort]) -> Option<Observation> {
     let state = ports.first()?.port.state.ok()?;
-    let names = words::some_of(ports.iter().map(|port| port.name()));
+    let names = words::list(ports.iter().map(|port| port.name()));
     let verb = if ports.len() == 1 { "has" } else { "have" };
     let summary = host.prefixed(&format!(
         "{names} {verb} a link that no subnet manager has set up"

@@ -81,7 +81,7 @@ fn queue_pairs_in_error(host: &HostView, report: &mut Report) {
             .unique();
         let count = words::count(qps.len(), "queue pair");
         let summary = host.prefixed(&format!("{owner} has {count} in the error state"));
-        let evidence = format!("QP {}", words::some_of(qps.iter().map(|qp| describe(qp))));
+        let evidence = format!("QP {}", words::list(qps.iter().map(|qp| describe(qp))));
         report.add(
             Observation::new(Rule::QpErrors, severity, subjects, summary).evidence([evidence]),
         );

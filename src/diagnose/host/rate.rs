@@ -80,7 +80,7 @@ fn against_siblings(host: &HostView, host_port: HostPort, gbps: f64) -> Option<E
     let faster = siblings
         .iter()
         .filter(|sibling| sibling.port.rate_gbps == Some(usual));
-    let names = words::some_of(faster.map(|sibling| &sibling.adapter.name));
+    let names = words::list(faster.map(|sibling| &sibling.adapter.name));
     // It may be on a slower network all the same, since two subnet managers can have one LID.
     Some(Expectation::warning(format!(
         "the same port runs at {usual} Gb/s on {names}"

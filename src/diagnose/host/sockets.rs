@@ -173,7 +173,7 @@ fn placement(
                 .any(|other| other.socket == node.socket)
     });
     let severity = if shares_socket { Info } else { Warning };
-    let names = words::some_of(adapters.iter().map(|adapter| &adapter.name));
+    let names = words::list(adapters.iter().map(|adapter| &adapter.name));
     let summary = format!(
         "{} has its {what} on another NUMA node than {names}",
         process.label(pid)

@@ -362,7 +362,7 @@ fn old_errors(host: &HostView, ports: &[HostPort]) -> Option<Observation> {
     // Ports with the same totals share a line.
     for totals in ports.iter().map(|port| old_totals(*port)).unique() {
         let alike = ports.iter().filter(|port| old_totals(**port) == totals);
-        let names = words::some_of(alike.map(|port| port.name()));
+        let names = words::list(alike.map(|port| port.name()));
         observation
             .evidence
             .push(format!("{} at {names}", totals.join(", ")));

@@ -177,7 +177,7 @@ impl Wrong {
 /// `lane 2`, `lanes 1, 3`
 fn named(wrong: &[Wrong]) -> String {
     let noun = if wrong.len() == 1 { "lane" } else { "lanes" };
-    format!("{noun} {}", words::some_of(wrong.iter().map(|it| it.lane)))
+    format!("{noun} {}", words::list(wrong.iter().map(|it| it.lane)))
 }
 
 pub(super) fn check(end: &End, report: &mut Report) {

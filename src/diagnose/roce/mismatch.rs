@@ -88,7 +88,7 @@ fn compare(ports: &[RailPort], setting: fn(&Port) -> Option<String>, report: &mu
             blamed.extend(&agreeing);
         }
         let summary = format!("{hostlist}: {value}, against {usual} on {others}");
-        let adapters = words::some_of(odd.iter().map(|own| &own.adapter.name).unique());
+        let adapters = words::list(odd.iter().map(|own| &own.adapter.name).unique());
         let subjects = blamed.iter().map(subject);
         let observation = Observation::new(Rule::RoceMismatch, Warning, subjects, summary)
             .evidence([format!("at {adapters}")])

@@ -74,7 +74,7 @@ fn observation(
         let hostlist = hostlist::fold(ports.iter().map(|own| own.host.name.as_str()));
         let count = words::count(ports.len(), "port");
         observe(format!("{count} of {hostlist} have {}", mistake.object))
-            .evidence([format!("at {}", words::some_of(ports.iter().map(label)))])
+            .evidence([format!("at {}", words::list(ports.iter().map(label)))])
             .about(Component::HostGroup {
                 hostlist,
                 difference: mistake.object,

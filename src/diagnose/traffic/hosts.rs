@@ -230,7 +230,7 @@ impl<'a> HostEvidence<'a> {
             format!(
                 "meanwhile at {}: {}",
                 test.label(endpoint),
-                words::some_of(grown)
+                words::list(grown)
             )
         })
     }

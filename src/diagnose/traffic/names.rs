@@ -36,6 +36,7 @@ fn switch_subject(map: &PathMap, id: SwitchId) -> Subject {
         guid: switch.guid,
         address: switch.address.map(Into::into),
         switch: switch.name().cloned(),
+        name: Some(switch.label(map.test)),
         ..Subject::default()
     }
 }

@@ -182,7 +182,7 @@ fn inquiry(
         notes.push(format!(
             "off the routes, but on another shortest path: {}. \
              If the fabric routes adaptively, add --adaptive-routing",
-            words::some_of(detours)
+            words::list(detours)
         ));
     }
     let worst = suspects

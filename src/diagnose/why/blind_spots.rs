@@ -18,8 +18,6 @@ use crate::{
     types::{hostlist, words},
 };
 
-const MOST_INPUT_NOTES: usize = 20;
-
 #[derive(Default)]
 pub(super) struct BlindSpots {
     pub notes: Vec<String>,
@@ -92,16 +90,12 @@ pub(super) fn find(
         .not_checked
         .iter()
         .filter(|check| is_relevant(&check.rule));
-    notes.extend(
-        not_checked
-            .take(MOST_INPUT_NOTES)
-            .map(|check| match check.rule.parse() {
-                Ok(rule @ (Rule::PcieAcs | Rule::Memlock)) => {
-                    format!("{rule} was not checked: {}", check.reason)
-                }
-                _ => check.reason.clone(),
-            }),
-    );
+    notes.extend(not_checked.map(|check| match check.rule.parse() {
+        Ok(rule @ (Rule::PcieAcs | Rule::Memlock)) => {
+            format!("{rule} was not checked: {}", check.reason)
+        }
+        _ => check.reason.clone(),
+    }));
     BlindSpots {
         notes,
         are_paths_seen,
@@ -148,7 +142,7 @@ fn unknown_rails(pairs: &[Pair]) -> Option<String> {
         .iter()
         .filter_map(Pair::end_with_unknown_rail)
         .collect_vec();
-    let names = words::some_of(
+    let names = words::list(
         ends.first()?
             .ports
             .iter()
@@ -181,7 +175,7 @@ fn single_readings(index: &EndpointIndex, ports: &[&EndPort]) -> Option<String> 
     Some(format!(
         "with one reading of {}, nothing there can be seen to grow; \
          give a capture from before the job with --since",
-        words::some_of(sources.iter().unique())
+        words::list(sources.iter().unique())
     ))
 }
 
@@ -229,7 +223,7 @@ fn blind_counters(
     }
     Some(format!(
         "on the path and not checked: {}",
-        words::some_of(blind.iter().unique())
+        words::list(blind.iter().unique())
     ))
 }
 
@@ -252,7 +246,7 @@ fn relay_errors(index: &EndpointIndex, route: &[RouteLink]) -> Option<String> {
     Some(format!(
         "a switch could not forward packets from {}; \
          that is often multicast, and else a missing route",
-        words::some_of(ports)
+        words::list(ports)
     ))
 }
 

@@ -84,9 +84,8 @@ fn subjects(index: &EndpointIndex, ports: &[EndPort]) -> Vec<Subject> {
     for port in ports {
         if let Some((id, subnet)) = switch_port(index, port).zip(index.subnet_of(port)) {
             subjects.push(Subject {
-                guid: subnet.now.nodes[id.node].guid,
                 port: Some(id.number.into()),
-                ..Subject::default()
+                ..Subject::of_node(&subnet.now.nodes[id.node])
             });
         }
     }

@@ -529,7 +529,7 @@ impl<'a> EndpointIndex<'a> {
         if let Some(Subnet { now, before, .. }) = self.subnet_of(port)
             && let Some((fabric, id)) = Some(*now).zip(port.now).or(before.zip(port.before))
         {
-            subject.guid = fabric.nodes[id.node].guid;
+            subject = Subject::of_node(&fabric.nodes[id.node]);
             subject.port = Some(id.number.into());
         }
         if let Some(CapturedPort {

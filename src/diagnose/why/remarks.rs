@@ -14,7 +14,7 @@ pub(super) fn gaps(story: &Story) -> Vec<String> {
     if !log.unreadable.is_empty() {
         gaps.push(format!(
             "not read to the end: {}",
-            words::some_of(&log.unreadable)
+            words::list(&log.unreadable)
         ));
     }
     if log.run().is_cut && story.class() != Some(FailureClass::NotRdma) {
@@ -33,7 +33,7 @@ pub(super) fn asides(story: &Story) -> Vec<String> {
     let log = &story.log;
     let mut asides = Vec::new();
     if !log.passed_over.is_empty() {
-        asides.push(format!("passed over: {}", words::some_of(&log.passed_over)));
+        asides.push(format!("passed over: {}", words::list(&log.passed_over)));
     }
     let is_error = |failure: &&Failure| failure.role() != Role::Slowness;
     if !log.is_of_earlier_run()

@@ -151,7 +151,7 @@ pub(super) fn differences(run: &Run) -> Vec<Observation> {
     if let Some(first) = mixed.first() {
         let adapters = &run.hosts[*first].adapters;
         let on = |layer| {
-            words::some_of(
+            words::list(
                 adapters
                     .iter()
                     .filter(|(_, own)| **own == Some(layer))

@@ -123,7 +123,7 @@ impl Selection<'_> {
             let stale = lagging.iter().filter(|(lag, _)| *lag > STALE);
             choice.gaps.push(format!(
                 "the last capture of {} is up to {lag} older than the newest: captures have stopped, or the clocks differ",
-                words::some_of(stale.map(|(_, source)| source.label()))
+                words::list(stale.map(|(_, source)| source.label()))
             ));
         } else if longest > USUAL_SPREAD {
             choice.notes.push(format!(

@@ -46,7 +46,7 @@ pub(super) fn read(text: &str, path: &Path) -> Result<Option<Listing>, FileError
     reader.leave_table();
     let mut listing = builder.listing;
     if !reader.cut_short.is_empty() {
-        let names = words::some_of(
+        let names = words::list(
             reader
                 .cut_short
                 .iter()

@@ -150,7 +150,7 @@ impl Listing {
         if !self.unreadable_lines.is_empty() {
             flaws.push(format!(
                 "line {} cannot be read",
-                words::some_of(&self.unreadable_lines)
+                words::list(&self.unreadable_lines)
             ));
         }
         let mut sightings = HashSet::new();

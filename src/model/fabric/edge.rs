@@ -50,7 +50,7 @@ impl Fabric {
         if !silent.is_empty() {
             fabric.other_gaps.push(format!(
                 "left out, since LLDP has not told the switch of each port: {}",
-                words::some_of(&silent)
+                words::list(&silent)
             ));
         }
         let silent: HashSet<&String> = silent.into_iter().collect();

@@ -102,7 +102,7 @@ impl Fabric {
             .links
             .iter()
             .filter(|Link(ends)| ends.iter().any(|end| self.port(*end).is_known_down()));
-        let labels = words::some_of(changed.map(|link| self.link_label(*link)));
+        let labels = words::list(changed.map(|link| self.link_label(*link)));
         self.other_gaps.extend(
             (!labels.is_empty()).then(|| format!("{labels} went down or came up during the sweep")),
         );

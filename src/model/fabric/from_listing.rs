@@ -94,7 +94,7 @@ impl Fabric {
 
     fn note_contested_ports(&mut self, listing: &Listing) {
         let ends = self.links.iter().flat_map(|Link(ends)| ends);
-        let contested = words::some_of(ends.duplicates().map(|port| self.port_label(*port)));
+        let contested = words::list(ends.duplicates().map(|port| self.port_label(*port)));
         if !contested.is_empty() {
             self.coverage.links = false;
             self.note_flaw(

@@ -36,7 +36,7 @@ let ports = words::count(shut_out.len(), "node");
 format!("this host is only a limited member of the partition, so the counters of {ports} cannot be read; sweep from a full member, such as the subnet manager's host")
 });
         let unaddressed = (!unaddressed.is_empty()).then(|| {
-            let names = words::some_of(
+            let names = words::list(
                 unaddressed
                     .iter()
                     .map(|query| self.nodes[query.node].label()),
@@ -61,7 +61,7 @@ format!("this host is only a limited member of the partition, so the counters of
             .iter()
             .partition(|query| query.attribute == Attribute::NodeInfo && query.port.is_some());
         let Some(first) = own.first() else {
-            let ports = words::some_of(neighbours.iter().filter_map(|query| query.port));
+            let ports = words::list(neighbours.iter().filter_map(|query| query.port));
             return format!(
                 "the neighbour of {} on port {ports} has a link and did not answer ({})",
                 node.label(),

@@ -123,7 +123,7 @@ impl Fabric {
             let flaw = format!(
                 "differs from {} at {}; the two may be of different times",
                 base.path.display(),
-                words::some_of(differences)
+                words::list(differences)
             );
             self.note_flaw(listing, &flaw);
         }

@@ -181,7 +181,7 @@ impl Fabric {
                 let guid = node.guid.map_or_else(|| "no GUID".into(), String::from);
                 format!("{} ({guid})", node.name)
             };
-            let names = words::some_of(matches.iter().map(describe));
+            let names = words::list(matches.iter().map(describe));
             return Err(format!("{text} is ambiguous; it matches {names}"));
         }
         for found in &mut matches {
@@ -224,7 +224,7 @@ impl Fabric {
         Err(format!(
             "name one adapter of {}: {}",
             selector.text,
-            words::some_of(choices)
+            words::list(choices)
         ))
     }
 

@@ -124,7 +124,7 @@ impl<'a> PlanIndex<'a> {
     }
 
     fn several(&self, name: &str, nodes: &[usize]) -> Unmatched {
-        let labels = words::some_of(nodes.iter().map(|node| self.fabric.nodes[*node].label()));
+        let labels = words::list(nodes.iter().map(|node| self.fabric.nodes[*node].label()));
         Unmatched::Unclear(format!("{name} is ambiguous; it matches {labels}"))
     }
 

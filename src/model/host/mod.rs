@@ -242,7 +242,7 @@ impl Host {
             Some(Reason::Denied) => "no permission to list /sys/class/infiniband; try as root".into(),
             _ if !self.skipped.is_empty() => {
                 let skipped = self.skipped.iter().map(|(name, why)| format!("{name} ({why})"));
-                format!("no usable RDMA adapter in /sys/class/infiniband; skipped {}", words::some_of(skipped))
+                format!("no usable RDMA adapter in /sys/class/infiniband; skipped {}", words::list(skipped))
             }
             _ => "no RDMA adapter in /sys/class/infiniband; look for one with lspci and load its driver \
                   (mlx5_ib, bnxt_re, irdma), or in a container give the host's mounts with --root"

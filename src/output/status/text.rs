@@ -173,7 +173,7 @@ impl Status<'_> {
                 .filter(|skipped| skipped.reason == reason)
                 .map(|skipped| skipped.name)
                 .unique();
-            lines.push(format!("skipped {}: {reason}", words::some_of(names)));
+            lines.push(format!("skipped {}: {reason}", words::list(names)));
         }
         notes(out, &lines)
     }

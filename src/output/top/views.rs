@@ -289,7 +289,7 @@ fn process_rows(host: &Host) -> Vec<Row> {
                 is_lit: in_error > 0,
                 detail: format!(
                     "On {}.",
-                    words::some_of(qps.iter().map(|qp| &qp.adapter).unique())
+                    words::list(qps.iter().map(|qp| &qp.adapter).unique())
                 ),
             }
         });
@@ -340,6 +340,7 @@ fn finding_rows(diagnosis: &Diagnosis) -> impl Iterator<Item = Row> {
             .iter()
             .take(1)
             .chain([&finding.action])
+            .map(|line| words::abridged(line))
             .join(". "),
     });
     let skipped = diagnosis
@@ -350,7 +351,7 @@ fn finding_rows(diagnosis: &Diagnosis) -> impl Iterator<Item = Row> {
         cells: vec!["unchecked".into(), check.reason.clone()],
         weights: [0.0; 3],
         is_lit: false,
-        detail: format!("{}: {}", check.rule, check.reason),
+        detail: format!("{}: {}", check.rule, words::abridged(&check.reason)),
     }))
 }
 

@@ -35,7 +35,7 @@ pub fn statement(test: &TrafficTest, time_limit: Duration) -> Vec<String> {
         test.endpoints.iter().enumerate().filter(|(_, endpoint)| {
             endpoint.obstacle.is_none() && !endpoint.other_users.is_empty()
         });
-    let busy = words::some_of(
+    let busy = words::list(
         busy.map(|(own, endpoint)| format!("{} by {}", test.label(own), endpoint.other_users[0])),
     );
     if !busy.is_empty() {

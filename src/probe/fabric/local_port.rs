@@ -98,7 +98,7 @@ pub(super) fn choose(
             .then_with(|| natord::compare(&a.adapter, &b.adapter))
     });
     let seen = || {
-        words::some_of(ports.iter().map(|port| {
+        words::list(ports.iter().map(|port| {
             format!(
                 "{port} ({})",
                 if port.is_infiniband {
