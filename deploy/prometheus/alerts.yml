@@ -2,19 +2,42 @@ groups:
   - name: rdmascope
     rules:
       # A fault can show in one reading alone, so the alert looks back and does not wait.
+      # The texts are looked up and are no labels of the alert, since a figure in them may change while it fires.
       - alert: RdmaCritical
-        expr: max by (instance, rule, scope) (max_over_time(rdmascope_findings{severity="critical"}[5m])) > 0
+        expr: >-
+          max by (instance, rule, scope, subject, host, adapter, switch, port, peer_switch, peer_port)
+          (max_over_time(rdmascope_finding{severity="critical"}[5m]))
         labels:
           severity: critical
         annotations:
-          summary: "{{ $labels.instance }} reports {{ $labels.rule }}; run rdmascope doctor there"
+          summary: >-
+            {{ with printf "last_over_time(rdmascope_finding{instance=%q,rule=%q,subject=%q,severity='critical'}[5m])"
+            $labels.instance $labels.rule $labels.subject | query }}{{ . | first | label "summary" }}{{ end }}
+          description: >-
+            {{ with printf "last_over_time(rdmascope_finding{instance=%q,rule=%q,subject=%q,severity='critical'}[5m])"
+            $labels.instance $labels.rule $labels.subject | query }}{{ . | first | label "action" }}{{ end }}
+          evidence: "/findings at {{ $labels.instance }}"
       - alert: RdmaWarning
-        expr: max by (instance, rule, scope) (rdmascope_findings{severity="warning"}) > 0
+        expr: >-
+          max by (instance, rule, scope, subject, host, adapter, switch, port, peer_switch, peer_port)
+          (rdmascope_finding{severity="warning"})
         for: 15m
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.instance }} reports {{ $labels.rule }}; run rdmascope doctor there"
+          summary: >-
+            {{ with printf "rdmascope_finding{instance=%q,rule=%q,subject=%q,severity='warning'}"
+            $labels.instance $labels.rule $labels.subject | query }}{{ . | first | label "summary" }}{{ end }}
+          description: >-
+            {{ with printf "rdmascope_finding{instance=%q,rule=%q,subject=%q,severity='warning'}"
+            $labels.instance $labels.rule $labels.subject | query }}{{ . | first | label "action" }}{{ end }}
+          evidence: "/findings at {{ $labels.instance }}"
+      - alert: RdmaTooManyProblems
+        expr: max by (instance) (rdmascope_findings_left_out) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has {{ $value }} more problems than it has alerts for; its /findings lists them all"
       - alert: RdmaSourceFailing
         expr: count by (instance, source) (rdmascope_source_success == 0 or rdmascope_source_age_seconds > 600)
         for: 10m

@@ -3,7 +3,11 @@ use std::{
     io::{BufRead, BufReader, Read, Write},
     net::TcpStream,
     process::{Child, Command, Stdio},
+    thread,
+    time::Duration,
 };
+
+use serde_json::Value;
 
 use crate::{common::BINARY, tree::Tree};
 
@@ -84,6 +88,65 @@ fn metrics_are_in_base_units_and_leave_out_what_is_unknown() {
         assert!(metrics.contains(series), "{series} in {metrics}");
     }
     assert!(!metrics.contains("symbol_error"));
+}
+
+#[test]
+fn each_problem_has_a_series_that_names_its_link_and_its_evidence_is_in_findings() {
+    let tree = Tree::infiniband(1);
+    let server = Server::start(&tree, "--from demo --fabric");
+    let has_swept = |metrics: &String| metrics.contains(r#"rdmascope_finding{source="fabric""#);
+    let scrapes = (0..200).map(|_| {
+        thread::sleep(Duration::from_millis(50));
+        server.metrics()
+    });
+    let metrics = scrapes.into_iter().find(has_swept).unwrap();
+    for labels in [
+        r#"subject="gpu017 mlx5_1/1 <-> leaf1-0/1",host="gpu017",adapter="mlx5_1",switch="leaf1-0",port="1",summary="#,
+        r#"switch="leaf2-1",port="7",peer_switch="spine0",peer_port="6",summary="leaf2-1/7 <-> spine0/6 corrupts packets",action="Clean"#,
+    ] {
+        assert!(metrics.contains(labels), "{labels} in {metrics}");
+    }
+    let answer = server.ask("/findings", "");
+    let (head, body) = answer.split_once("\r\n\r\n").unwrap();
+    let all: Value = serde_json::from_str(body).unwrap();
+    assert!(head.contains("application/json") && all["verdict"] == "critical");
+    assert!(body.contains("symbol_error +61,204") && body.contains("pcie-degraded"));
+}
+
+#[test]
+fn a_remembered_problem_keeps_one_series_and_problems_beyond_the_limit_are_counted() {
+    let tree = Tree::infiniband(203);
+    let server = Server::start(&tree, "--max-age 0s");
+    let series = || -> Vec<String> {
+        let metrics = server.metrics();
+        let own = metrics.lines().filter(|line| {
+            line.starts_with("rdmascope_finding{")
+                || line.starts_with("rdmascope_findings_left_out")
+        });
+        own.map(str::to_owned).collect()
+    };
+    series();
+    for adapter in 0..202 {
+        tree.set_all(
+            &format!("@mlx5_{adapter}/ports/1/counters"),
+            "symbol_error=9000",
+        );
+    }
+    series();
+    let remembered = series();
+    assert_eq!(remembered.len(), 201);
+    assert_eq!(
+        remembered[200],
+        r#"rdmascope_findings_left_out{source="host"} 2"#
+    );
+    assert_eq!(remembered, series());
+    assert_eq!(
+        server
+            .ask("/findings", "")
+            .matches(" ago)\",\"evidence")
+            .count(),
+        202
+    );
 }
 
 #[test]
@@ -181,11 +244,12 @@ fn tokens_limits_and_shutdown() {
     assert_eq!(
         [
             status("/metrics", ""),
+            status("/findings", ""),
             status("/metrics", "Authorization: Bearer s3cre\r\n"),
             status("/healthz", ""),
             status("/x", "")
         ],
-        ["401", "401", "200", "404"]
+        ["401", "401", "401", "200", "404"]
     );
     assert!(
         server

@@ -1,5 +1,7 @@
 //! `serve` under a real Prometheus, and `top` in a real terminal.
 
+use serde_json::Value;
+
 use crate::session::Session;
 
 #[test]
@@ -25,6 +27,25 @@ fn prometheus_scrapes_the_fabric_and_a_planted_fault_fires_the_shipped_alert() {
     for name in ["false-alarm", "without-certificate"] {
         assert_ne!(lab.kept(name).code, 0, "{name}: {:?}", lab.kept(name));
     }
+    let json = |name| serde_json::from_str::<Value>(&lab.read(name)).unwrap();
+    let alerts = json("alerts.json");
+    let [alert] = &alerts.as_array().unwrap()[..] else {
+        panic!("{alerts:#}")
+    };
+    let cable = "leaf0-0/3 <-> spine0-0/1";
+    assert_eq!(alert["labels"]["subject"], cable);
+    assert_eq!(
+        alert["annotations"]["summary"],
+        format!("{cable} corrupts packets")
+    );
+    assert_eq!(
+        alert["annotations"]["description"],
+        "Clean and reseat this cable. Replace it if the errors return."
+    );
+    assert_eq!(
+        json("findings.json")["findings"][0]["subjects"][0]["name"],
+        "leaf0-0"
+    );
     assert!(lab.read("queries").lines().count() > 10);
     assert_eq!([lab.read("empty-queries"), lab.read("lint")], ["", ""]);
 }

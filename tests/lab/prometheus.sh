@@ -20,6 +20,9 @@ keep healthy eventually has "count_over_time(rdmascope_verdict{instance='$fabric
 keep false-alarm has "ALERTS{instance='$fabric',alertname='RdmaCritical'}"
 console 'PerformanceSet "leaf0-0"[3] PortCounters.SymbolErrorCounter=7700'
 keep alert eventually has "ALERTS{instance='$fabric',alertname='RdmaCritical',rule='link-errors',alertstate='firing'}"
+curl -sS "http://$server/api/v1/alerts" |
+  jq "[.data.alerts[] | select(.labels.instance == \"$fabric\" and .state == \"firing\")]" >alerts.json
+curl -sS "http://$fabric/findings" >findings.json
 jq -r '.panels[].targets[].expr' "$LAB/../../deploy/grafana/dashboard.json" | sed 's/[$]__rate_interval/1m/g; s/[$]instance/.*/g' >queries
 while read -r query; do has "$query" >/dev/null || echo "$query"; done <queries >empty-queries
 for target in "$fabric" "$demo"; do curl -sS --compressed "http://$target/metrics" | promtool check metrics || echo failed; done >lint 2>&1

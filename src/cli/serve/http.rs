@@ -25,8 +25,12 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use super::{packed::Body, readings::Readings};
+use super::{
+    packed::{Body, Piece},
+    readings::Readings,
+};
 
+const METRICS_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 /// ibsim claims every descriptor from 1024 up, and that is also the usual limit.
 const MAX_CONNECTIONS: u32 = 128;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
@@ -114,17 +118,9 @@ async fn converse(
 }
 
 fn plain(status: StatusCode, text: &'static str) -> Response<Body> {
-    response(status, Body::of_text(text))
-}
-
-fn response(status: StatusCode, body: Body) -> Response<Body> {
-    let mut response = Response::new(body);
+    let mut response = Response::new(Body::of_text(text));
     *response.status_mut() = status;
-    response.headers_mut().insert(
-        header::CONTENT_TYPE,
-        HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"),
-    );
-    response
+    with(response, header::CONTENT_TYPE, "text/plain; charset=utf-8")
 }
 
 fn with(
@@ -157,6 +153,8 @@ async fn respond(
                     && given.as_bytes().ct_eq(token.as_bytes()).into()
             })
     });
+    let gzip = accepts_gzip(field(header::ACCEPT_ENCODING));
+    let (readings, asked) = (site.readings.clone(), Instant::now());
     Ok(match request.uri().path() {
         _ if !matches!(*request.method(), Method::GET | Method::HEAD) => with(
             plain(StatusCode::METHOD_NOT_ALLOWED, "use GET\n"),
@@ -164,20 +162,18 @@ async fn respond(
             "GET, HEAD",
         ),
         "/healthz" | "/health" => plain(StatusCode::OK, "ok\n"),
-        "/" => plain(StatusCode::OK, "rdmascope serves /metrics and /healthz\n"),
-        "/metrics" if !is_admitted => with(
+        "/" => plain(
+            StatusCode::OK,
+            "rdmascope serves /metrics, /findings and /healthz\n",
+        ),
+        "/metrics" | "/findings" if !is_admitted => with(
             plain(StatusCode::UNAUTHORIZED, "a bearer token is needed\n"),
             header::WWW_AUTHENTICATE,
             "Bearer",
         ),
-        "/metrics" => {
-            scrape(
-                site.readings.clone(),
-                accepts_gzip(field(header::ACCEPT_ENCODING)),
-            )
-            .await
-        }
-        _ => plain(StatusCode::NOT_FOUND, "try /metrics\n"),
+        "/metrics" => read(METRICS_TYPE, gzip, move || Ok(readings.metrics(asked))).await,
+        "/findings" => read("application/json", gzip, move || readings.findings(asked)).await,
+        _ => plain(StatusCode::NOT_FOUND, "try /metrics or /findings\n"),
     })
 }
 
@@ -195,15 +191,25 @@ fn accepts_gzip(encodings: &str) -> bool {
         .any(|(name, weight)| name.trim().eq_ignore_ascii_case("gzip") && !is_refused(weight))
 }
 
-async fn scrape(readings: Arc<Readings>, gzip: bool) -> Response<Body> {
-    let asked = Instant::now();
-    match tokio::task::spawn_blocking(move || readings.metrics(asked)).await {
-        Ok(pieces) if gzip => with(
-            response(StatusCode::OK, Body::gzipped(pieces)),
+/// `reading` may block.
+async fn read(
+    content_type: &'static str,
+    gzip: bool,
+    reading: impl FnOnce() -> io::Result<Vec<Piece>> + Send + 'static,
+) -> Response<Body> {
+    let Ok(Ok(pieces)) = tokio::task::spawn_blocking(reading).await else {
+        return plain(StatusCode::INTERNAL_SERVER_ERROR, "the reading failed\n");
+    };
+    let mut answer = if gzip {
+        with(
+            Response::new(Body::gzipped(pieces)),
             header::CONTENT_ENCODING,
             "gzip",
-        ),
-        Ok(pieces) => response(StatusCode::OK, Body::unpacked(pieces)),
-        Err(_) => plain(StatusCode::INTERNAL_SERVER_ERROR, "the reading failed\n"),
-    }
+        )
+    } else {
+        Response::new(Body::unpacked(pieces))
+    };
+    // A browser must not take a node's name for a page.
+    answer = with(answer, header::X_CONTENT_TYPE_OPTIONS, "nosniff");
+    with(answer, header::CONTENT_TYPE, content_type)
 }

@@ -47,7 +47,7 @@ pub(super) struct Args {
     /// Admit only clients with a certificate from these PEM authorities
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_client_ca: Option<PathBuf>,
-    /// Give metrics only to requests with the bearer token in FILE
+    /// Give metrics and findings only to requests with the bearer token in FILE
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
 }

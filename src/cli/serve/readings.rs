@@ -1,6 +1,7 @@
-//! The readings behind `/metrics`. Scrapes share them, so they do not set the load on hardware.
+//! The readings behind `/metrics` and `/findings`. Scrapes share them, so they do not set the load on hardware.
 
 use std::{
+    io,
     sync::{Arc, Mutex, PoisonError},
     time::{Duration, Instant},
 };
@@ -12,7 +13,10 @@ use crate::{
     cli::console,
     diagnose::Diagnosis,
     engine::{Background, Monitor, Update},
-    output::metrics::{self, SourceState},
+    output::{
+        json,
+        metrics::{self, LastReading, SourceState},
+    },
 };
 
 /// Leaving with answers still on their way can upset libibumad, so a sweep may finish first.
@@ -103,8 +107,8 @@ impl Readings {
         })
     }
 
-    /// The parts of the answer to a scrape that came in at `asked`. It blocks while the host is read.
-    pub fn metrics(&self, asked: Instant) -> Vec<Piece> {
+    /// For a request that came in at `asked`. It blocks while the host is read.
+    fn sources(&self, asked: Instant) -> Vec<Source> {
         let host = {
             let (monitor, last) = &mut *self.host.lock().unwrap_or_else(PoisonError::into_inner);
             if last
@@ -118,25 +122,65 @@ impl Readings {
         // A machine that only lends its port to the sweep is not a failing host.
         let is_only_lending =
             self.fabric.is_some() && host.as_ref().is_none_or(|host| !host.has_adapters);
-        let sources = [
-            (!is_only_lending).then_some(("host", host)),
-            self.fabric.is_some().then(|| ("fabric", self.last_sweep())),
-        ];
-        let sources: Vec<_> = sources.into_iter().flatten().collect();
-        let states: Vec<_> = sources
-            .iter()
-            .map(|(name, last)| SourceState {
-                name,
-                last: last
-                    .as_ref()
-                    .map(|last| (&last.diagnosis, last.took, last.started.elapsed())),
-            })
-            .collect();
+        let mut sources = Vec::new();
+        if !is_only_lending {
+            sources.push(Source {
+                name: "host",
+                last: host,
+            });
+        }
+        if self.fabric.is_some() {
+            sources.push(Source {
+                name: "fabric",
+                last: self.last_sweep(),
+            });
+        }
+        sources
+    }
+
+    pub fn metrics(&self, asked: Instant) -> Vec<Piece> {
+        let sources = self.sources(asked);
         let mut pieces = Vec::new();
-        for last in sources.iter().filter_map(|(_, last)| last.as_ref()) {
+        for last in sources.iter().filter_map(|source| source.last.as_ref()) {
             pieces.extend(last.pieces.iter().cloned());
         }
+        let states: Vec<SourceState> = sources.iter().map(Source::state).collect();
         metrics::sources(&states, &mut |text| pieces.push(Piece::new(text)));
         pieces
+    }
+
+    /// What `doctor --json` would print for all the sources together.
+    pub fn findings(&self, asked: Instant) -> io::Result<Vec<Piece>> {
+        let sources = self.sources(asked);
+        let (mut parts, mut unread) = (Vec::new(), Vec::new());
+        for Source { name, last } in &sources {
+            match last {
+                Some(last) => parts.push(&last.diagnosis),
+                None => unread.push(format!(
+                    "the {name} has not been read; the exporter's log says why if that lasts"
+                )),
+            }
+        }
+        let mut document = Vec::new();
+        json::write(&mut document, &Diagnosis::of_all(&parts, unread))?;
+        Ok(vec![Piece::new(&String::from_utf8_lossy(&document))])
+    }
+}
+
+struct Source {
+    name: &'static str,
+    last: Option<Arc<Rendered>>,
+}
+
+impl Source {
+    fn state(&self) -> SourceState<'_> {
+        SourceState {
+            name: self.name,
+            last: self.last.as_ref().map(|last| LastReading {
+                diagnosis: &last.diagnosis,
+                took: last.took,
+                age: last.started.elapsed(),
+            }),
+        }
     }
 }

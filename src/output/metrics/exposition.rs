@@ -18,7 +18,7 @@ pub(super) enum Type {
 }
 
 /// Encoded once, and used for many series.
-#[derive(Default)]
+#[derive(Default, PartialEq, Eq, Hash)]
 pub(super) struct Labels(String);
 
 impl Clone for Labels {

@@ -3,11 +3,10 @@
 mod cables;
 mod exposition;
 mod fabric;
+mod findings;
 mod host;
 
 use std::time::Duration;
-
-use itertools::Itertools;
 
 use self::exposition::{Exposition, Labels, Type};
 use crate::{
@@ -28,89 +27,60 @@ pub fn readings(cluster: &Cluster, take: &mut dyn FnMut(&str)) {
 pub struct SourceState<'a> {
     pub name: &'static str,
     /// `None` where it could not be read at all, or has not been yet.
-    pub last: Option<(&'a Diagnosis, Duration, Duration)>,
+    pub last: Option<LastReading<'a>>,
+}
+
+pub struct LastReading<'a> {
+    pub diagnosis: &'a Diagnosis,
+    pub took: Duration,
+    /// Since it began.
+    pub age: Duration,
 }
 
 pub fn sources(states: &[SourceState], take: &mut dyn FnMut(&str)) {
+    let (mut successes, mut verdicts) = (Vec::new(), Vec::new());
+    let (mut durations, mut ages, mut diagnoses) = (Vec::new(), Vec::new(), Vec::new());
+    for state in states {
+        let labels = Labels::default().with("source", state.name);
+        let diagnosis = state.last.as_ref().map(|last| last.diagnosis);
+        let verdict = diagnosis.map_or(Verdict::Unknown, |it| it.verdict);
+        successes.push((
+            labels.clone(),
+            u8::from(diagnosis.is_some_and(|it| it.complete)),
+        ));
+        verdicts.push((labels.clone(), verdict as u8));
+        if let Some(last) = &state.last {
+            durations.push((labels.clone(), last.took.as_secs_f64()));
+            ages.push((labels.clone(), last.age.as_secs_f64()));
+            diagnoses.push((labels, last.diagnosis));
+        }
+    }
     let mut out = Exposition::new(take);
-    let label = |state: &SourceState| Labels::default().with("source", state.name);
-    let read = || {
-        states
-            .iter()
-            .filter_map(|state| Some((label(state), state.last?)))
-    };
-    let success = states.iter().map(|state| {
-        (
-            label(state),
-            u8::from(state.last.is_some_and(|(diagnosis, ..)| diagnosis.complete)),
-        )
-    });
     out.family(
         "source_success",
         Type::Gauge,
         "1 if everything that should have answered the last reading did.",
-        success,
+        successes,
     );
     out.family(
         "source_duration_seconds",
         Type::Gauge,
         "How long the last reading took.",
-        read().map(|(labels, (_, took, _))| (labels, took.as_secs_f64())),
+        durations,
     );
     out.family(
         "source_age_seconds",
         Type::Gauge,
         "How long ago the last reading began.",
-        read().map(|(labels, (.., age))| (labels, age.as_secs_f64())),
+        ages,
     );
-    let verdicts = states.iter().map(|state| {
-        (
-            label(state),
-            state
-                .last
-                .map_or(Verdict::Unknown, |(diagnosis, ..)| diagnosis.verdict) as u8,
-        )
-    });
     out.family(
         "verdict",
         Type::Gauge,
         "0 ok, 1 warning, 2 critical, 3 unknown.",
         verdicts,
     );
-    let findings = read().flat_map(|(labels, (diagnosis, ..))| {
-        let kinds = diagnosis
-            .findings
-            .iter()
-            .map(|finding| (&finding.rule, finding.severity, finding.scope))
-            .counts()
-            .into_iter()
-            .sorted();
-        kinds.map(move |((rule, severity, scope), count)| {
-            (
-                labels
-                    .clone()
-                    .with("rule", rule)
-                    .with("severity", severity)
-                    .with("scope", scope),
-                count,
-            )
-        })
-    });
-    out.family("findings", Type::Gauge, "Current findings.", findings);
-    let skipped = read().flat_map(|(labels, (diagnosis, ..))| {
-        diagnosis
-            .not_checked
-            .iter()
-            .map(|check| &check.rule)
-            .unique()
-            .map(move |rule| (labels.clone().with("rule", rule), 1))
-    });
-    out.family(
-        "rule_not_checked",
-        Type::Gauge,
-        "1 for a rule that could not be checked everywhere.",
-        skipped,
-    );
+    findings::write(&mut out, &diagnoses);
     out.flush();
 }
 
