@@ -16,6 +16,8 @@ PORT_ERRORS = """symbol_error link_error_recovery link_downed port_rcv_errors po
 port_rcv_switch_relay_errors port_xmit_discards port_xmit_constraint_errors port_rcv_constraint_errors
 local_link_integrity_errors excessive_buffer_overrun_errors VL15_dropped""".split()
 MLX5_GUIDS = [0xA088C20300171000 + 0x10 * index for index in range(3)]
+# As OpenSM gives them out on the demo's fabric.
+MLX5_LIDS = [1, 17, 25]
 
 
 def groups(number: int, count: int) -> str:
@@ -83,7 +85,7 @@ def mlx5(index: int, seconds: int) -> Json:
     if is_bad:
         counters |= {"symbol_error": 310 + 52 * seconds, "port_rcv_errors": 12 + 3 * seconds}
         own |= {"local_ack_timeout_err": seconds // 20, "packet_seq_err": 2 * seconds}
-    port = {"link_layer": "InfiniBand", "rate": "200 Gb/sec (4X HDR)", "lid": hex(101 + index), "sm_lid": "0x1"}
+    port = {"link_layer": "InfiniBand", "rate": "200 Gb/sec (4X HDR)", "lid": hex(MLX5_LIDS[index]), "sm_lid": "0x1"}
     port |= {"lid_mask_count": "0", "sm_sl": "0", "cap_mask": "0xa651e848", "pkeys/0": "0xffff"}
     port |= {"gids/0": groups(0xFE80 << 112 | guid, 8), "gid_attrs/types/0": "IB/RoCE v1"}
     queue_pairs = [fmt.queue_pair(1, fmt.GSI, fmt.RTS, "ib_core"), fmt.queue_pair(72, fmt.UD, fmt.RTS, "ib_ipoib")]

@@ -2,7 +2,7 @@
 """Writes demo.capture and job.log, which are built into rdmascope. It needs the lab and a debug build.
 
 The host is invented outright. The fabric is swept on the lab's simulator, with a dim cable, and with
-errors planted between two sweeps.
+errors planted between two sweeps. Each sweep comes a second before the host's reading.
 """
 
 import subprocess
@@ -16,13 +16,16 @@ DEMO = Path(__file__).resolve().parent
 HOSTS, RAILS, SPINES = range(17, 25), range(3), range(2)
 SWEEPS = """
 OUT=. && . "$1/prelude.sh"
-on_chip 0x24d 0xd2f0 && export WIRE_PORTS=8
+on_chip 0x24d 0xd2f0 && export WIRE_PORTS=8 WIRE_LIFELIKE=1
 for port in leaf{0..2}-{0,1}/{5,6} spine{0,1}/{7,8}; do plant "$port" down=1 kind=4 advice=0; done
 plant leaf1-0/1 rx3=63 new_effective=7.5e-11 new_symbol=7.5e-11
+on_adapter() { console "PerformanceSet \\"gpu017 mlx5_1\\"[1] PortCounters.$1"; }
+on_adapter SymbolErrorCounter=258 && on_adapter PortRcvErrors=9
 FABRIC_STARTED=$EPOCHSECONDS wire "$0" capture --fabric --cables -o 0
 console 'PerformanceSet "leaf1-0"[1] PortCounters.SymbolErrorCounter=9000' \
   'PerformanceSet "gpu020 mlx5_1"[1] PortCounters.PortRcvRemotePhysicalErrors=410' \
   'PerformanceSet "spine0"[6] PortCounters.SymbolErrorCounter=61204'
+on_adapter SymbolErrorCounter=31458 && on_adapter PortRcvErrors=1809
 FABRIC_STARTED=$((EPOCHSECONDS - 600)) wire "$0" capture --fabric --cables -o 600
 """
 
