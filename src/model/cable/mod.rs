@@ -22,7 +22,10 @@ pub(crate) use self::{
     reports::Dump,
     switch::SwitchHealth,
 };
-use crate::{capture::Unread, types::Rate};
+use crate::{
+    capture::Unread,
+    types::{Dbm, Rate},
+};
 
 /// What the physical layer of a port knows of its cable.
 #[derive(Clone, Debug, Default)]
@@ -102,6 +105,14 @@ impl Phy {
             .lanes
             .len()
             .min(width.map_or(usize::MAX, usize::from))]
+    }
+
+    /// Of the lanes in use that have light, if any has. `light` picks what they send or receive.
+    pub fn dimmest(&self, light: fn(&Lane) -> Option<Dbm>) -> Option<Dbm> {
+        let levels = || self.lanes_in_use().iter().filter_map(light);
+        let lit = levels().filter(|level| !level.is_dark());
+        lit.min_by(|one, other| one.0.total_cmp(&other.0))
+            .or(levels().next())
     }
 
     /// The module that is there, or else the one that the earlier reading had.

@@ -78,6 +78,10 @@ impl FabricCounter {
         )
     }
 
+    pub fn proven_growth(self) -> Option<Growth> {
+        since_clearing(self.count, self.growth)
+    }
+
     pub fn per_second(&self) -> Option<f64> {
         per_second(self.delta()?, self.window)
     }
@@ -195,7 +199,7 @@ impl Measured for PortCounters {
     fn named_errors(&self) -> Vec<NamedError<'_>> {
         let named = |counter: FabricCounter| {
             let rule = counter.spec.rule?;
-            let growth = since_clearing(counter.count, counter.growth)?.at_least();
+            let growth = counter.proven_growth()?.at_least();
             (growth > 0).then_some(NamedError {
                 name: counter.name,
                 rule,
@@ -206,13 +210,15 @@ impl Measured for PortCounters {
     }
 
     fn change(&self, concept: Concept) -> Option<Change> {
-        let growth = |counter: &FabricCounter| since_clearing(counter.count, counter.growth);
         let counter = self
             .all_of(concept)
-            .max_by_key(|counter| growth(counter).map(Growth::at_least))?;
+            .max_by_key(|counter| counter.proven_growth().map(Growth::at_least))?;
         Some(Change {
             name: counter.name.into(),
-            growth: counter.delta().map(Growth::By).or(growth(&counter))?,
+            growth: counter
+                .delta()
+                .map(Growth::By)
+                .or(counter.proven_growth())?,
             has_filled: matches!(counter.growth, Some(Growth::AtLeast(_))),
         })
     }

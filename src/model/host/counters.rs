@@ -85,7 +85,7 @@ impl Counter {
         matches!(self.source, Source::Counters | Source::CountersExt)
     }
 
-    fn proven_growth(&self) -> Option<Growth> {
+    pub fn proven_growth(&self) -> Option<Growth> {
         if self.starts_from_zero() {
             since_clearing(self.count, self.growth)
         } else {

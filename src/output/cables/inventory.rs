@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::{Row, table::lowest};
+use super::Row;
 use crate::{
     model::Module,
     output::csv::{self, field},
@@ -64,8 +64,8 @@ pub(super) fn write(out: &mut dyn Write, rows: &[Row]) -> io::Result<()> {
             field(module.length_m),
             field(module.temperature_celsius),
             field(module.supply_volts),
-            field(lowest(row, |lane| lane.rx_dbm)),
-            field(lowest(row, |lane| lane.tx_dbm)),
+            field(row.phy.dimmest(|lane| lane.rx_dbm).map(|level| level.0)),
+            field(row.phy.dimmest(|lane| lane.tx_dbm).map(|level| level.0)),
             ratio(errors.raw.ratio),
             ratio(errors.effective.ratio),
             ratio(errors.symbol.ratio),

@@ -62,11 +62,11 @@ pub(super) struct Row<'a> {
     /// Why some or all of this is not known.
     unread: Option<&'static str>,
     #[serde(skip)]
-    phy: &'a Phy,
+    pub phy: &'a Phy,
     #[serde(skip)]
     panel_label: Option<String>,
     #[serde(skip)]
-    finding: Option<&'a Finding>,
+    pub finding: Option<&'a Finding>,
 }
 
 /// Before error correction, after it, and after resending too. 0 means that there was no error.

@@ -4,7 +4,6 @@ use std::io::{self, Write};
 
 use super::{Row, ratio};
 use crate::{
-    model::Lane,
     output::text::{Table, cell},
     types::Dbm,
 };
@@ -23,16 +22,6 @@ const HEADINGS: [&str; 11] = [
     "NOTE",
 ];
 
-/// The dimmest lane that has light.
-pub(super) fn lowest(row: &Row, light: fn(&Lane) -> Option<Dbm>) -> Option<f64> {
-    let levels = || row.phy.lanes_in_use().iter().filter_map(light);
-    let lit = levels()
-        .filter(|level| !level.is_dark())
-        .map(|level| level.0);
-    lit.reduce(f64::min)
-        .or(levels().next().map(|level| level.0))
-}
-
 fn note(row: &Row) -> String {
     match row.finding {
         Some(finding) => finding.rule.clone(),
@@ -47,6 +36,7 @@ fn note(row: &Row) -> String {
 pub(in crate::output) fn cells(row: &Row) -> [String; 11] {
     let errors = row.phy.newest_errors();
     let margin = errors.and_then(|errors| errors.fec_margin());
+    let light = row.phy.dimmest(|lane| lane.rx_dbm);
     let celsius = row.module.and_then(|module| module.temperature_celsius);
     [
         row.name.clone(),
@@ -54,7 +44,7 @@ pub(in crate::output) fn cells(row: &Row) -> [String; 11] {
         cell(row.module.and_then(|module| module.serial.as_ref())),
         cell(row.module.and_then(|module| module.part.as_ref())),
         cell(celsius.map(|celsius| format!("{celsius:.0}"))),
-        cell(lowest(row, |lane| lane.rx_dbm).map(|dbm| format!("{dbm:.1}"))),
+        cell(light.map(|Dbm(level)| format!("{level:.1}"))),
         cell(errors.and_then(|errors| errors.raw.ratio).map(ratio)),
         cell(errors.and_then(|errors| errors.effective.ratio).map(ratio)),
         cell(errors.and_then(|errors| errors.symbol.ratio).map(ratio)),

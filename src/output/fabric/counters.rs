@@ -3,6 +3,7 @@
 use std::{
     cmp::Reverse,
     collections::BTreeMap,
+    fmt,
     io::{self, Write},
 };
 
@@ -19,7 +20,7 @@ use crate::{
         counters::{amount, per_second},
         text::{Table, cell, paragraph},
     },
-    types::{Growth, Lid, Rate, words},
+    types::{Growth, Lid, Rate, Reason, words},
 };
 
 #[derive(Serialize, JsonSchema)]
@@ -115,26 +116,46 @@ impl Serialize for ByName<'_> {
 
 /// `symbol_error 77 (+3), link_downed 255+ (saturated)`, for the counters that are above zero and `wanted`.
 pub fn in_brief(counters: &PortCounters, wanted: impl Fn(&FabricCounter) -> bool) -> String {
-    let describe = |counter: FabricCounter| {
-        let total = words::number(counter.value().unwrap_or(0));
-        match (
-            counter.count.reason(),
-            counter.delta().filter(|delta| *delta > 0),
-        ) {
-            (Some(reason), _) => format!("{} {total}+ ({reason})", counter.name),
-            (None, Some(delta)) => format!("{} {total} (+{})", counter.name, words::number(delta)),
-            (None, None) => format!("{} {total}", counter.name),
-        }
-    };
     let failure = counters
         .failure
         .map(|reason| format!("(not read: {reason})"));
     counters
         .above_zero()
         .filter(wanted)
-        .map(describe)
+        .map(|counter| Tally::of(counter).to_string())
         .chain(failure)
         .join(", ")
+}
+
+/// What a counter holds, and by how much it has grown.
+pub struct Tally {
+    pub name: String,
+    pub total: u128,
+    pub growth: Option<u64>,
+    /// Why the true total may be larger.
+    pub limit: Option<Reason>,
+}
+
+impl Tally {
+    pub fn of(counter: FabricCounter) -> Self {
+        Self {
+            name: counter.name.into(),
+            total: counter.value().unwrap_or(0),
+            growth: counter.delta(),
+            limit: counter.count.reason(),
+        }
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {}", self.name, words::number(self.total))?;
+        match (self.limit, self.growth) {
+            (Some(reason), _) => write!(f, "+ ({reason})"),
+            (None, Some(growth @ 1..)) => write!(f, " (+{})", words::number(growth)),
+            (None, _) => Ok(()),
+        }
+    }
 }
 
 pub fn is_error(counter: &FabricCounter) -> bool {
