@@ -11,10 +11,14 @@ use super::{
 };
 use crate::{
     capture::write_atomically,
-    diagnose::{Diagnosis, traffic::judge},
-    engine::{Inquest, examine, investigate, traffic::saved_test},
+    diagnose::traffic::judge,
+    engine::{Inquest, examine, investigate, traffic::saved_test, trends},
     model::Cluster,
-    output::{report, text::clean},
+    output::{
+        report::{self, Contents},
+        text::paragraph,
+    },
+    types::words,
 };
 
 #[derive(clap::Args)]
@@ -40,8 +44,12 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
     {
         let hosts = Cluster::of_test(&test);
         let answer = judge(&test, &hosts, &shared.load_settings()?);
-        let page = report::page(&hosts, &answer.diagnosis, None, Some(&answer));
-        return write(&args.output, &page.0, &answer.diagnosis, console);
+        let contents = Contents {
+            test: Some(&answer),
+            sources: sources(args, shared),
+            ..Contents::of(&hosts, &answer.diagnosis)
+        };
+        return write(&args.output, &contents, console);
     }
     let mut observer =
         args.failure
@@ -65,19 +73,47 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
         "nothing was written: {}",
         diagnosis.summary
     );
-    let page = report::page(&cluster, &diagnosis, inquiry.as_ref(), None);
-    write(&args.output, &page.0, &diagnosis, console)
+    let suspects = inquiry.iter().flat_map(|inquiry| &inquiry.suspects);
+    let findings = suspects.map(|suspect| &suspect.finding);
+    let contents = Contents {
+        inquiry: inquiry.as_ref(),
+        trends: trends(&observer, findings.chain(&diagnosis.findings))?,
+        sources: sources(args, shared),
+        ..Contents::of(&cluster, &diagnosis)
+    };
+    write(&args.output, &contents, console)
 }
 
-fn write(output: &Path, page: &str, diagnosis: &Diagnosis, console: &mut Console) -> Result<Exit> {
+fn sources(args: &Args, shared: &Shared) -> Vec<String> {
+    let mut sources = Vec::new();
+    if args.failure.is_demo(shared) {
+        return vec!["the demo, which is invented".into()];
+    }
+    match &shared.root {
+        Some(root) => sources.push(format!("the files under {}", root.display())),
+        None if shared.from.is_empty() => sources.push("live readings".into()),
+        None => {}
+    }
+    let captures = shared.from.iter().map(PathBuf::as_path);
+    for path in captures.chain(args.failure.files()) {
+        sources.push(path.display().to_string());
+    }
+    if let Some(since) = &shared.since {
+        sources.push(format!("--since {}", since.display()));
+    }
+    sources
+}
+
+fn write(output: &Path, contents: &Contents, console: &mut Console) -> Result<Exit> {
+    let page = report::page(contents).into_string();
     write_atomically(output, |file| file.write_all(page.as_bytes()))?;
-    console.answer(diagnosis, |out| {
-        writeln!(
-            out,
-            "Wrote {}: {}",
-            clean(&output.to_string_lossy()),
-            clean(&diagnosis.summary)
-        )
+    console.answer(contents.diagnosis, |out| {
+        let written = format!("Wrote {}: {}", output.display(), contents.summary());
+        paragraph(out, "", &words::abridged(&written))
     })?;
-    Ok(if diagnosis.complete { DONE } else { FAILED })
+    Ok(if contents.diagnosis.complete {
+        DONE
+    } else {
+        FAILED
+    })
 }

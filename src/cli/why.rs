@@ -97,7 +97,7 @@ impl Args {
             .collect()
     }
 
-    fn is_demo(&self, shared: &Shared) -> bool {
+    pub(super) fn is_demo(&self, shared: &Shared) -> bool {
         shared.from.is_empty() && self.log == [PathBuf::from("demo")]
     }
 

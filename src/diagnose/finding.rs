@@ -202,6 +202,16 @@ impl Finding {
         }
     }
 
+    /// Whether it says all that `other` does, though another of its signs may lead.
+    pub(super) fn tells(&self, other: &Self) -> bool {
+        let is_said = self.summary == other.summary
+            || self.evidence.contains(&format!("also: {}", other.summary));
+        let has_its_evidence = !other.evidence.is_empty()
+            && other.subjects.iter().all(|it| self.subjects.contains(it))
+            && other.evidence.iter().all(|it| self.evidence.contains(it));
+        is_said || has_its_evidence
+    }
+
     pub(crate) fn is_problem(&self) -> bool {
         self.severity > Severity::Info
     }

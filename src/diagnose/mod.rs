@@ -24,6 +24,7 @@ mod roce;
 #[cfg(test)]
 mod tests;
 pub(crate) mod traffic;
+mod trends;
 mod why;
 
 pub(crate) use cabling::{CablingCheck, Leaf, Shape, Spot, check_cabling};
@@ -35,6 +36,7 @@ pub(crate) use host::expectations;
 pub(crate) use past::Past;
 pub(crate) use phy::{Verification, diagnose_cables, verify};
 pub use report::{Diagnosis, NotChecked, Verdict};
+pub(crate) use trends::{Point, Trends};
 pub(crate) use why::{Confidence, Inquiry, Question, Story, why};
 
 use self::{

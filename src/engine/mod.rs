@@ -34,7 +34,7 @@ pub(crate) use self::{
     selection::Baseline,
     state::diagnose_with_state,
     vendor::{Device, VendorQueries, VendorWrites},
-    walk::examine,
+    walk::{examine, trends},
 };
 
 #[cfg(any(test, fuzzing))]

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     capture::{CableSample, FileError},
-    diagnose::{self, Diagnosis, Past},
+    diagnose::{self, Diagnosis, Finding, Past, Trends},
     model::{Cluster, Snapshot},
 };
 
@@ -169,4 +169,20 @@ pub(crate) fn examine(observer: &mut Observer) -> Result<(Cluster, Diagnosis)> {
     }
     let diagnosis = diagnose::diagnose_span(&cluster, &observer.settings, past);
     Ok((cluster, diagnosis))
+}
+
+/// The past of the ports that these findings name, as far as the captures reach.
+pub(crate) fn trends<'a>(
+    observer: &Observer,
+    findings: impl Iterator<Item = &'a Finding>,
+) -> Result<Trends> {
+    let mut trends = Trends::of_ports_in(findings);
+    if !trends.is_empty() {
+        // A capture that cannot be read only makes one interval longer.
+        walk(observer, |step| {
+            trends.add(&step.cluster, step.since, step.time);
+            Ok(true)
+        })?;
+    }
+    Ok(trends)
 }

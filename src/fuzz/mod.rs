@@ -144,7 +144,7 @@ fn exercise(cluster: &Cluster) {
     output::metrics::readings(cluster, &mut |piece| text.extend(piece.bytes()));
     output::doctor::write_drain_reason(&mut text, &diagnosis).unwrap();
     text.extend(
-        output::report::page(cluster, &diagnosis, None, None)
+        output::report::page(&output::report::Contents::of(cluster, &diagnosis))
             .0
             .bytes(),
     );

@@ -28,9 +28,11 @@ pub fn run(json: &[u8]) {
     assert!(differences_between(&answer, &answer).is_empty());
     // This has colours of its own.
     output::traffic::write(&mut io::sink(), &answer).unwrap();
-    let mut text = output::report::page(&hosts, &answer.diagnosis, None, Some(&answer))
-        .0
-        .into_bytes();
+    let contents = output::report::Contents {
+        test: Some(&answer),
+        ..output::report::Contents::of(&hosts, &answer.diagnosis)
+    };
+    let mut text = output::report::page(&contents).0.into_bytes();
     output::json::write(&mut text, &TestReport::new(&answer)).unwrap();
     assert_inert(text);
 }

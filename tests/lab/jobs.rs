@@ -1,11 +1,8 @@
-//! `why` on planted faults, and its report in a real browser.
+//! `why` and the drains on planted faults.
 
 use std::process::Command;
 
-use crate::{
-    common::{BINARY, PROJECT, Run},
-    session::Session,
-};
+use crate::common::{BINARY, PROJECT, Run};
 
 #[test]
 #[ignore = "needs the lab"]
@@ -18,29 +15,6 @@ fn planted_causes_come_first_and_controls_are_not_blamed() {
     assert!(
         run.code == 0 && run.out.matches(" of ").count() == 14 && !run.out.contains("seed"),
         "{run:?}"
-    );
-}
-
-#[test]
-#[ignore = "needs the lab"]
-fn the_report_draws_the_fault_searches_and_keeps_names_as_text() {
-    let lab = Session::run(include_str!("report.sh"), |_| Command::new("bash"));
-    let page = lab.kept("page").out;
-    assert!(
-        [
-            "class=\"faulty\"",
-            "class=\"route\"",
-            "suspect 1",
-            "&lt;img src=x onerror="
-        ]
-        .iter()
-        .all(|part| page.contains(part)),
-        "{page}"
-    );
-    assert!(!page.contains("<img") && !page.contains("http://") && !page.contains("https://"));
-    assert!(
-        page.contains("Links (<output>6</output>)") && page.contains("<tr hidden"),
-        "{page}"
     );
 }
 

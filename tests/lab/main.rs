@@ -13,6 +13,7 @@ mod modules;
 mod monitoring;
 mod perf;
 mod repair;
+mod report;
 mod roce;
 mod routed_test;
 mod session;

@@ -1,8 +1,32 @@
 # shellcheck shell=bash
-# Opens a report in Chromium, searches it, and keeps the page as it then stands.
+# Writes reports, and has report.html use them in Chromium. report.rs judges what it saw.
+
 echo '0xa088c20300171000 "<img src=x onerror=alert(1)>"' >names
-"$R" report demo --node-name-map names -o report.html
-echo '<script>search.value = "SPINE1"; search.dispatchEvent(new Event("input"))</script>' >>report.html
+"$R" report demo --node-name-map names -o demo.html
+mkdir -p quiet/sys/class/infiniband/mlx5_0/ports/1
+(cd quiet/sys/class/infiniband/mlx5_0/ports/1 && echo '4: ACTIVE' >state && echo '5: LinkUp' >phys_state && echo InfiniBand >link_layer)
+"$R" report --root quiet --interval 1ms -o quiet.html
+
+# 5,239 nodes and 13,182 links.
+"$LAB/fattree" 26 >large
+"$R" report --from large -o large.html
+
+# A cable grows dim and begins to fail, over four captures.
+on_chip 0x24d 0xd2f0
+mkdir captures
+for step in 1:800:0 2:500:0 3:200:3000 4:60:9000; do
+  IFS=: read -r number light errors <<<"$step"
+  console "PerformanceSet \"leaf0-0\"[3] PortCounters.SymbolErrorCounter=$errors"
+  (plant leaf0-0/3 "rx2=$light" && wire "$R" capture --fabric --cables -o "captures/$number")
+done
+"$R" report --from captures --since captures -o history.html
+
+sim ibnetdiscover >before
+rerouted 'Unlink "leaf3-1"'
+sim ibnetdiscover >after
+"$R" report --from after --since before -o lost.html
+
+cp "$LAB/report.html" .
 flags=(--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync)
 [ "$(id -u)" != 0 ] || flags+=(--no-sandbox)
-keep page chromium "${flags[@]}" --user-data-dir="$OUT/profile" --dump-dom report.html
+keep seen chromium "${flags[@]}" --user-data-dir="$OUT/profile" --allow-file-access-from-files --dump-dom report.html

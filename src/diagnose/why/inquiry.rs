@@ -119,6 +119,12 @@ impl Inquiry {
         self.first_failure.as_ref()?.class
     }
 
+    /// The findings that are no part of a suspect.
+    pub fn other_findings(&self) -> impl Iterator<Item = &Finding> {
+        let is_suspect = |finding| self.suspects.iter().any(|it| it.finding.tells(finding));
+        self.findings.iter().filter(move |it| !is_suspect(it))
+    }
+
     pub fn has_likely_suspect(&self) -> bool {
         self.suspects
             .iter()

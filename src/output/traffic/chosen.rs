@@ -40,7 +40,8 @@ pub fn statement(test: &TrafficTest, time_limit: Duration) -> Vec<String> {
     );
     if !busy.is_empty() {
         lines.push(format!(
-            "warning: the test may slow other jobs, as these ports are in use: {busy}"
+            "warning: the test may slow other jobs, as these ports are in use: {}",
+            words::abridged(&busy)
         ));
     }
     lines

@@ -5,6 +5,7 @@ mod chassis;
 mod groups;
 mod hierarchy;
 mod likeness;
+mod switch_groups;
 mod tiers;
 
 use std::collections::{BTreeMap, HashSet};

@@ -1,0 +1,38 @@
+//! What goes into a report.
+
+use crate::{
+    diagnose::{Diagnosis, Inquiry, Trends, traffic::TestAnswer},
+    model::Cluster,
+};
+
+pub struct Contents<'a> {
+    pub cluster: &'a Cluster,
+    pub diagnosis: &'a Diagnosis,
+    /// Why a job failed, if that was asked.
+    pub inquiry: Option<&'a Inquiry>,
+    pub test: Option<&'a TestAnswer<'a>>,
+    pub trends: Trends,
+    /// What was read, as the user named it.
+    pub sources: Vec<String>,
+}
+
+impl<'a> Contents<'a> {
+    pub fn of(cluster: &'a Cluster, diagnosis: &'a Diagnosis) -> Self {
+        Self {
+            cluster,
+            diagnosis,
+            inquiry: None,
+            test: None,
+            trends: Trends::default(),
+            sources: Vec::new(),
+        }
+    }
+
+    /// A job's report is about that job, even if something worse is wrong elsewhere.
+    pub fn summary(&self) -> &str {
+        match self.inquiry {
+            Some(inquiry) => &inquiry.summary,
+            None => &self.diagnosis.summary,
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! The words of the report: why the job failed, the findings, and what was not checked.
+
+use itertools::Itertools;
+use maud::{Markup, html};
+
+use super::{
+    Contents,
+    cards::Card,
+    plots,
+    prose::{foldable, heading},
+    scene::Scene,
+};
+use crate::{
+    diagnose::{Confidence, Finding, NotChecked, Subject},
+    output::text::clean,
+    types::words,
+};
+
+/// The rest are folded away, and have no plots.
+const MOST_OPEN: usize = 30;
+
+pub(super) fn of_job(contents: &Contents, cards: &[Card], scenes: &[Scene]) -> Markup {
+    let Some(inquiry) = contents.inquiry else {
+        return html! {};
+    };
+    let suspects = cards.iter().filter(|card| card.suspect.is_some());
+    html! {
+        (list(contents, &suspects.collect_vec(), scenes))
+        p { (clean(&inquiry.story())) }
+        @if let Some(first) = &inquiry.first_failure {
+            p { (clean(&first.place)) ": " code { (clean(&first.text)) } }
+        }
+        @if inquiry.shows_causes() {
+            h2 { "Likely causes" }
+            ol {
+                @for cause in &inquiry.causes {
+                    li { (clean(&cause.summary)) br; "Check: " (clean(&cause.check)) }
+                }
+            }
+        }
+        @for note in &inquiry.notes { div.quiet { (foldable(&format!("Note: {note}"))) } }
+    }
+}
+
+pub(super) fn others(contents: &Contents, cards: &[Card], scenes: &[Scene]) -> Markup {
+    let others = cards
+        .iter()
+        .filter(|card| card.suspect.is_none())
+        .collect_vec();
+    html! {
+        @if !others.is_empty() {
+            @if contents.inquiry.is_some() {
+                h2 { "Other findings" }
+                p.quiet { "These are in the same readings. None of them is known to have caused the failure." }
+            } @else {
+                h2 { "Findings" }
+            }
+            (list(contents, &others, scenes))
+        }
+        (not_checked(&contents.diagnosis.not_checked))
+    }
+}
+
+fn list(contents: &Contents, cards: &[&Card], scenes: &[Scene]) -> Markup {
+    let (first, rest) = cards.split_at(cards.len().min(MOST_OPEN));
+    let cable_ends = contents.cluster.cable_ports();
+    html! {
+        @for card in first {
+            (article(contents, card, scenes, plots::of_finding(card.finding, &cable_ends, &contents.trends)))
+        }
+        @if !rest.is_empty() {
+            details {
+                summary { (words::count(rest.len(), "more finding")) }
+                @for card in rest { (article(contents, card, scenes, html! {})) }
+            }
+        }
+    }
+}
+
+fn article(contents: &Contents, card: &Card, scenes: &[Scene], plots: Markup) -> Markup {
+    let finding = card.finding;
+    let badge = match card.suspect {
+        Some(Confidence::Likely) => format!("suspect {}", card.number),
+        Some(Confidence::Possible) => "possible suspect".into(),
+        None => finding.severity.to_string(),
+    };
+    let is_headline = card.suspect.is_some() && card.number == 1;
+    html! {
+        article id=(card.anchor()) class=(finding.severity) {
+            @if !is_headline {
+                h3 {
+                    span.badge { (badge) } (heading(&finding.summary))
+                    @if is_off_the_path(contents, card, scenes) { " " span.tag { "off the job's path" } }
+                }
+            }
+            div.action { (foldable(&format!("What to do: {}", finding.action))) }
+            (evidence(finding))
+            (plots)
+            p.quiet {
+                "Rule " (finding.rule) ". "
+                @if let Some(anchor) = scenes.iter().find_map(|scene| scene.anchor_of(card)) {
+                    a href={ "#" (anchor) } { "Show in the drawing" }
+                }
+            }
+        }
+    }
+}
+
+/// It says so only where the whole path is known, and the finding has a place in a fabric.
+fn is_off_the_path(contents: &Contents, card: &Card, scenes: &[Scene]) -> bool {
+    let Some(inquiry) = contents.inquiry else {
+        return false;
+    };
+    if card.suspect.is_some() || !inquiry.complete || inquiry.route.is_empty() {
+        return false;
+    }
+    let mut has_place = false;
+    for Scene { marked, .. } in scenes {
+        for part in marked.parts_of(card) {
+            if marked.is_on_route(part) {
+                return false;
+            }
+            has_place = true;
+        }
+    }
+    // A RoCE adapter has no place in a fabric, and is off the path if no failure names it.
+    let is_unused = |subject: &Subject| {
+        let mut ends = inquiry.failures.iter().flat_map(|it| [&it.from, &it.to]);
+        let adapter = subject.adapter.as_ref();
+        adapter.is_some_and(|name| !ends.any(|end| end.contains(name)))
+    };
+    let subjects = &card.finding.subjects;
+    has_place || !subjects.is_empty() && subjects.iter().all(is_unused)
+}
+
+fn evidence(finding: &Finding) -> Markup {
+    let shown = finding.evidence.len().min(Finding::SHOWN_EVIDENCE);
+    let (first, rest) = finding.evidence.split_at(shown);
+    let items = |lines: &[String]| html! { ul { @for line in lines { li { (foldable(line)) } } } };
+    html! {
+        (items(first))
+        @if !rest.is_empty() {
+            details.list { summary { (words::count(rest.len(), "more line")) } (items(rest)) }
+        }
+    }
+}
+
+fn not_checked(checks: &[NotChecked]) -> Markup {
+    let rules = checks
+        .iter()
+        .map(|check| (&check.reason, &check.rule))
+        .into_group_map();
+    html! {
+        @if !checks.is_empty() {
+            h2 { "Not checked" }
+            ul {
+                @for reason in checks.iter().map(|check| &check.reason).unique() {
+                    li { (foldable(reason)) " " span.quiet { "[" (words::list(&rules[reason])) "]" } }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! The report in a real browser.
+
+use std::{fs, sync::LazyLock};
+
+use serde_json::{Value, json};
+
+use crate::session::Session;
+
+static LAB: LazyLock<Session> =
+    LazyLock::new(|| Session::on_fabric(&[], include_str!("report.sh")));
+
+/// What report.html saw in one of its frames.
+fn seen(frame: &str) -> Value {
+    let page = LAB.kept("seen").out;
+    let (_, body) = page.split_once("<body>").unwrap();
+    let (body, _) = body.split_once("</body>").unwrap();
+    serde_json::from_str::<Value>(body).expect(body)[frame].take()
+}
+
+fn texts(list: &Value) -> Vec<&str> {
+    let items = list.as_array().unwrap().iter();
+    items.map(|item| item.as_str().unwrap()).collect()
+}
+
+const SUSPECT: &str = "gpu017 mlx5_1/1 <-> leaf1-0/1";
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_jobs_report_leads_with_its_suspect_once_and_says_what_is_off_its_path() {
+    let demo = seen("demo");
+    assert_eq!(
+        demo["headline"],
+        format!("SUSPECT {SUSPECT} corrupts packets")
+    );
+    let titles = texts(&demo["titles"]);
+    assert_eq!(
+        titles[0],
+        "critical leaf2-1/7 <-> spine0/6 corrupts packets off the job's path"
+    );
+    assert!(!titles.iter().any(|title| title.contains(SUSPECT)));
+    // Those queue pairs are the job's own, and their adapter is healthy.
+    assert!(titles.iter().any(|it| it.ends_with("in the error state")));
+    assert!(texts(&demo["nodes"])[1].starts_with("gpu017 mlx5_1 | on the path"));
+    assert!(demo["pointedAt"].as_str().unwrap().starts_with(SUSPECT));
+    assert_eq!(texts(&demo["lanes"])[12..14], ["lane 3", "-12.0 dBm"]);
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn names_stay_text_and_nothing_is_fetched() {
+    let demo = seen("demo");
+    assert_eq!(demo["images"], 0);
+    assert!(demo["nodes"].to_string().contains("<img src=x onerror="));
+    assert!(!LAB.read("demo.html").contains("://"));
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn tables_are_searched_sorted_and_cut_down_to_faults() {
+    let demo = seen("demo");
+    let link = demo["firstLink"].as_str().unwrap();
+    assert!(link.starts_with("gpu017 mlx5_1/1 | leaf1-0/1 | link-errors"));
+    assert!(link.contains("symbol_error 31,510 (+31,200)"), "{link}");
+    assert_eq!(demo["pasted"], json!([link]));
+    assert_eq!(demo["lit"], json!(["leaf1-0"]));
+    assert_eq!(demo["serial"], json!([demo["dimmest"]]));
+    assert_eq!(demo["nothing"], json!(["Nothing was found."]));
+    assert_eq!(
+        demo["mostErrors"],
+        "leaf2-1/7 | spine0/6 | link-errors | 4X HDR | none | symbol_error 61,204 (+61,204)"
+    );
+    assert_eq!(texts(&demo["faulty"]).len(), 3);
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn it_works_on_a_phone_in_the_dark_and_by_keyboard() {
+    let (demo, phone) = (seen("demo"), seen("phone"));
+    assert_eq!([&phone["overflow"], &phone["brokenCells"]], [0, 0]);
+    assert!(phone["lowestLabel"].as_f64() > Some(11.0), "{phone}");
+    assert_eq!(demo["background"], "rgb(255, 255, 255)");
+    assert_eq!(phone["background"], "rgb(15, 19, 24)");
+    assert_eq!(demo["isReachedByKeys"], true);
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_large_fabric_is_drawn_in_groups_that_open_and_a_search_points_into_them() {
+    assert!(fs::metadata(LAB.path("large.html")).unwrap().len() < 5_000_000);
+    let large = seen("large");
+    assert_eq!(texts(&large["tiers"]), ["Leaves", "Spines", "Cores"]);
+    let boxes = texts(&large["boxes"]);
+    assert_eq!((boxes[0], boxes.len()), ("leaf0-[0-12]", 26 + 26 + 13));
+    assert_eq!(large["opened"], 13);
+    assert_eq!(texts(&large["port14"]), ["leaf0-0/14 | spine0-0/1"]);
+    assert_eq!(texts(&large["port1"]), ["n0-0-1/1 | leaf0-0/1"]);
+    assert_eq!(texts(&large["lit"]), ["leaf0-[0-12]", "spine0-[0-12]"]);
+    assert_eq!(texts(&large["ports"]), ["1 ↔ leaf0-0/14"]);
+    assert_eq!(
+        large["unread"][0],
+        "Not read: Rate, Errors at A, Errors at B."
+    );
+    assert_eq!(
+        seen("blocked"),
+        json!({"hasControls": false, "boxes": boxes.len(), "opens": true})
+    );
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_lost_leaf_is_drawn_and_listed_and_its_spines_are_not_blamed() {
+    let lost = seen("lost");
+    assert_eq!(texts(&lost["marked"]), ["leaf3-1", "n3-1-1", "n3-1-2"]);
+    assert!(texts(&lost["cables"]).contains(&"leaf3-1/4 <-> spine3-1/2"));
+    let nodes = texts(&lost["nodes"]);
+    assert!(nodes.len() == 3 && nodes[0].starts_with("leaf3-1 | missing node-missing"));
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_cable_that_fails_over_several_captures_has_plots_of_its_errors_and_light() {
+    let past = seen("past");
+    let captions = past["captions"].to_string();
+    for part in [
+        "up to 6,000 between two readings",
+        "The dimmest lane at leaf0-0/3 went from -3.0 dBm to -12.2 dBm",
+    ] {
+        assert!(captions.contains(part), "{captions}");
+    }
+    // One lane, and two of the three intervals.
+    assert_eq!(past["bars"], 3);
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn an_all_clear_says_what_was_examined_and_what_was_not() {
+    let quiet = seen("quiet");
+    assert!(quiet["headline"].as_str().unwrap().starts_with("OK "));
+    let [hosts, fabric, _, when, from] = texts(&quiet["extent"])[..] else {
+        panic!("{quiet}")
+    };
+    assert_eq!(hosts, "quiet (1 port)");
+    assert!(fabric.starts_with("not examined") && when.contains(" UTC"));
+    assert!(from.starts_with("the files under quiet"));
+    assert!(quiet["ports"].to_string().contains("Not read: Errors."));
+}
