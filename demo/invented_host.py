@@ -18,6 +18,7 @@ local_link_integrity_errors excessive_buffer_overrun_errors VL15_dropped""".spli
 MLX5_GUIDS = [0xA088C20300171000 + 0x10 * index for index in range(3)]
 # As OpenSM gives them out on the demo's fabric.
 MLX5_LIDS = [1, 17, 25]
+WORDS_PER_SECOND = [5_100 * 10**6, 900 * 10**6, 3_700 * 10**6]
 
 
 def groups(number: int, count: int) -> str:
@@ -69,7 +70,7 @@ def holdings(pid: int, count: int, region_bytes: int) -> Json:
 
 def mlx5(index: int, seconds: int) -> Json:
     guid, is_bad = MLX5_GUIDS[index], index == 1
-    words = 9 * 10**13 + seconds * [5_100, 900, 3_700][index] * 10**6
+    words = 9 * 10**13 + seconds * WORDS_PER_SECOND[index]
     counters: Json = dict.fromkeys(PORT_ERRORS, 0) | {
         "port_xmit_wait": 81_000_000,
         "unicast_xmit_packets": words // 1000,

@@ -26,6 +26,7 @@ console 'PerformanceSet "leaf1-0"[1] PortCounters.SymbolErrorCounter=9000' \
   'PerformanceSet "gpu020 mlx5_1"[1] PortCounters.PortRcvRemotePhysicalErrors=410' \
   'PerformanceSet "spine0"[6] PortCounters.SymbolErrorCounter=61204'
 on_adapter SymbolErrorCounter=31458 && on_adapter PortRcvErrors=1809
+while read -r line; do console "$line"; done <traffic
 FABRIC_STARTED=$((EPOCHSECONDS - 600)) wire "$0" capture --fabric --cables -o 600
 """
 
@@ -54,6 +55,21 @@ def net() -> str:
     return text
 
 
+def traffic() -> str:
+    """Every link of a rail carries what gpu017 sends on that rail."""
+    lines = []
+    for rail, words in enumerate(invented_host.WORDS_PER_SECOND):
+        ports = [f'"gpu{host:03} mlx5_{rail}"[1]' for host in HOSTS]
+        for group in range(2):
+            ports += [f'"leaf{rail}-{group}"[{port}]' for port in (1, 2, 3, 4, 7, 8)]
+            ports += [f'"spine{spine}"[{2 * rail + group + 1}]' for spine in SPINES]
+        for port in ports:
+            for way in ("Xmit", "Rcv"):
+                lines.append(f"PerformanceSet {port} PortCountersExtended.Port{way}Data={600 * words}\n")
+                lines.append(f"PerformanceSet {port} PortCountersExtended.Port{way}Pkts={600 * words // 1000}\n")
+    return "".join(lines)
+
+
 def job_log() -> str:
     """Two hosts lose gpu017 on rail 1. Neither is at fault, and flushes bury what they say."""
     lines = [f"{n}: gpu{n:03}:4100:4100 [0] NCCL INFO Bootstrap : Using eth0:198.51.100.{n}<0>" for n in HOSTS]
@@ -68,6 +84,7 @@ def job_log() -> str:
 
 with tempfile.TemporaryDirectory() as folder:
     Path(folder, "net").write_text(net())
+    Path(folder, "traffic").write_text(traffic())
     binary = DEMO.parent / "target/debug/rdmascope"
     lab = DEMO.parent / "tests/lab"
     subprocess.run([lab / "fabric", "net", "bash", "-c", SWEEPS, binary, lab], cwd=folder, check=True)

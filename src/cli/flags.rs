@@ -49,7 +49,7 @@ pub(super) struct Shared {
     /// Give up on an adapter that answers nothing for this long
     #[arg(long, global = true, value_name = "T", default_value = "2s", value_parser = positive_duration)]
     pub read_timeout: Duration,
-    /// Without lldpd, listen this long for the LLDP frames of Ethernet switches, as in 35s. It takes root
+    /// Without lldpd, listen this long for the LLDP frames of Ethernet switches, as in 35s. It needs root
     #[arg(long, global = true, value_name = "T", value_parser = positive_duration, conflicts_with = "from")]
     pub lldp_wait: Option<Duration>,
     #[command(flatten)]

@@ -59,7 +59,7 @@ enum Command {
     /// What broke or slowed this job?
     ///
     /// It needs only the job's log, and confirms a cause with this host or with captures. Exits with 1
-    /// for a suspect, 0 if the failure is not RDMA's or its paths were sound, and otherwise 3.
+    /// for a suspect, 0 if the failure is not RDMA's or no fault was found on its paths, and otherwise 3.
     Why(why::Args),
     /// Does real traffic get through, and how fast?
     ///
@@ -70,11 +70,11 @@ enum Command {
     ///
     /// It reads a folder of captures: that of --from, or else the timer's.
     History(history::Args),
-    /// What adapters are here, in what state, capable of what?
+    /// Which adapters does this host have, and what is their state?
     Status(status::Args),
     /// What is moving, and what is failing?
     Counters(counters::Args),
-    /// Which cables has this host, and how much margin have they?
+    /// Which cables does this host have, and how good is their signal?
     ///
     /// --from also takes the output of `ethtool -m` and of mlxlink. Exits as doctor does.
     Cables(cables::Args),
@@ -82,7 +82,7 @@ enum Command {
     Qps(qps::Args),
     /// Are the links between CPU sockets full, or failing?
     CpuLinks(cpu_links::Args),
-    /// What is in the InfiniBand fabric, and how is it?
+    /// What is in the InfiniBand fabric, and is it healthy?
     #[command(subcommand)]
     Fabric(fabric::Command),
     /// Watch it all, live

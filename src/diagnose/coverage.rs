@@ -113,7 +113,7 @@ pub(super) fn check(end: &CableEnd, needs: &[Need], is_new: bool, report: &mut R
             }
         }
         if is_usual && !has_any {
-            report.skip(rule, "there is no counter for it", &end.label);
+            report.skip(rule, "the device has no counter for this", &end.label);
         }
     }
 }

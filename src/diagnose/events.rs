@@ -308,7 +308,7 @@ pub(crate) fn full_counters(cluster: &Cluster, named: &[Subject]) -> Vec<String>
                 && named.iter().any(is_own)
             {
                 lines.push(format!(
-                    "{} at {} is full, and hides any growth",
+                    "{} at {} is full, so new errors cannot be seen",
                     counter.name,
                     fabric.port_label(id)
                 ));

@@ -88,7 +88,7 @@ pub(super) fn check(views: &[FabricView], hosts: &HostSet, report: &mut Report) 
             ])
         } else {
             Observation::new(Rule::IdleRail, Severity::Info, subjects, summary)
-                .action("Nothing, if the job is not meant to use this rail.")
+                .action("Nothing, if the job should not use this rail.")
         };
         report.add(observation.scope(Scope::Fabric));
     }

@@ -94,7 +94,7 @@ pub(super) fn pause_senders(observations: &mut [Observation]) {
         if !hosts(victim).iter().any(|host| senders.contains(host)) {
             victim.severity = Severity::Info;
             victim.action = format!(
-                "See first to {}, which sends pauses.",
+                "First fix {}, which sends the pause frames.",
                 words::list(senders.iter().unique())
             );
             victims.extend(hosts(victim));

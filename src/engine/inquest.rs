@@ -82,7 +82,7 @@ pub(crate) fn investigate(observer: &mut Observer, question: &Question) -> Resul
         let others = words::count(intervals - 1, "other interval");
         best.inquiry
             .notes
-            .push(format!("{others} had nothing likelier"));
+            .push(format!("{others} showed no better suspect"));
     }
     Ok(best)
 }

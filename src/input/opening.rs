@@ -184,7 +184,7 @@ impl Opened {
         let mut cause = "holds no capture, and no other tool's output that is read".to_owned();
         if !self.passed_over.is_empty() {
             let names = words::list(self.passed_over.iter().map(|file| file.display()));
-            cause += &format!("; passed over {names}");
+            cause += &format!("; ignored {names}");
         }
         Err(set
             .damaged

@@ -4,8 +4,9 @@ use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 use itertools::Itertools;
+use textwrap::core::display_width;
 
-use super::text::{clean, paragraph, tagged};
+use super::text::{COLUMNS, clean, paragraph, tagged};
 use crate::{
     diagnose::{Diagnosis, Finding, NotChecked, Severity, Verdict},
     types::words::abridged,
@@ -30,12 +31,25 @@ pub fn write_as(out: &mut dyn Write, word: &str, diagnosis: &Diagnosis) -> io::R
         Verdict::Unknown => AnsiColor::Magenta,
     };
     let style = style.on_default().bold();
-    writeln!(out, "{style}{word}{style:#}  {}", clean(&diagnosis.summary))?;
+    write_headline(out, &format!("{style}{word}{style:#}  "), diagnosis)?;
     diagnosis
         .findings
         .iter()
         .try_for_each(|finding| write_finding(out, &finding.severity.to_string(), finding))?;
     write_not_checked(out, &diagnosis.not_checked)
+}
+
+/// Where it is too long for one line, the count of the problems goes on a line of its own.
+fn write_headline(out: &mut dyn Write, lead: &str, diagnosis: &Diagnosis) -> io::Result<()> {
+    let summary = &diagnosis.summary;
+    if display_width(lead) + display_width(summary) > COLUMNS
+        && let Some(worst) = diagnosis.findings.first()
+        && let Some(extent) = summary.strip_prefix(&worst.summary)
+    {
+        paragraph(out, lead, &abridged(&worst.summary))?;
+        return paragraph(out, &" ".repeat(display_width(lead)), extent.trim_start());
+    }
+    paragraph(out, lead, &abridged(summary))
 }
 
 /// Slurm shows a reason in quotes, so it has none of its own.

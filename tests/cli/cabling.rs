@@ -82,7 +82,7 @@ fn each_mistake_is_one_finding() {
     assert_finds(
         |it| it.slow_down("gpu05 mlx5_1/1", "4xHDR"),
         &[
-            "link-slow: gpu05 mlx5_1/1 <-> leaf1-1/2 runs at 4X HDR; 3 of 4 like links run at 4X NDR",
+            "link-slow: gpu05 mlx5_1/1 <-> leaf1-1/2 runs at 4X HDR; 3 of 4 similar links run at 4X NDR",
         ],
     );
 }
@@ -319,7 +319,7 @@ fn a_swap_between_pods_of_two_is_seen_though_not_placed() {
     assert_eq!(
         warnings(&wiring.swap("spine0-0/1", "spine1-0/1").check()),
         [
-            "cable-misplaced: the uplinks of leaf0-[0-1], leaf1-[0-1] keep to no pattern, as those of 4 like switches do"
+            "cable-misplaced: the uplinks of leaf0-[0-1], leaf1-[0-1] do not follow the pattern of 4 similar switches"
         ]
     );
 }
@@ -374,7 +374,7 @@ fn a_torus_is_no_tree_and_still_has_its_rates_checked() {
     assert_eq!(answer["shape"]["is_tree"], false);
     assert_eq!(
         warnings(&answer),
-        ["link-slow: sw00/2 <-> sw10/3 runs at 1X NDR; 3 of 4 like links run at 4X NDR"]
+        ["link-slow: sw00/2 <-> sw10/3 runs at 1X NDR; 3 of 4 similar links run at 4X NDR"]
     );
     assert_eq!(
         find(&answer["findings"], "rule", "cabling")["severity"],

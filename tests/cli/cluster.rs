@@ -246,7 +246,7 @@ fn a_slow_receiver_is_named_with_its_job_and_its_victims() {
     assert!(
         [
             "gpu017 mlx5_0/1 is a slow receiver",
-            "holds up 1 port: gpu018 mlx5_0/1",
+            "slows 1 port: gpu018 mlx5_0/1",
             "job 90210"
         ]
         .iter()

@@ -153,7 +153,7 @@ fn a_topology_file_as_the_baseline_leaves_a_capture_its_own_growth() {
     assert_eq!(doctor("--since good.txt"), doctor(""));
     tree.set("kept/ibnetdiscover.out", "")
         .run("fabric discover --from kept")
-        .assert_fails_with("passed over kept/ibnetdiscover.out");
+        .assert_fails_with("ignored kept/ibnetdiscover.out");
 }
 
 #[test]
@@ -299,7 +299,7 @@ fn a_rail_that_idles_on_one_host_is_named_and_counters_sort() {
         );
     }
     tree.run("fabric counters --from all/0 --sort load")
-        .assert_fails_with("take two readings");
+        .assert_fails_with("need two readings");
 }
 
 #[test]

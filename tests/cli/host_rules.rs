@@ -413,7 +413,7 @@ fn acs_matters_beside_a_gpu() {
     let unprivileged = tree.write(&format!("{slot}/config"), &[0; 64]).doctor();
     assert!(
         text(&find(&unprivileged["not_checked"], "rule", "pcie-acs")["reason"])
-            .contains("takes root")
+            .contains("needs root")
     );
 }
 

@@ -124,7 +124,7 @@ fn a_pair_counts_once_however_many_rails_it_has() {
     assert!(
         why(&tree, &log)
             .to_string()
-            .contains("2 of 2 failing pairs depend on it")
+            .contains("it can explain 2 of the 2 connections that failed")
     );
 }
 
@@ -315,7 +315,7 @@ fn a_rail_that_cannot_be_told_is_said() {
     assert!(
         answer["notes"]
             .to_string()
-            .contains("the rail cannot be told: the adapters of n1 are known as HCA-1, HCA-2"),
+            .contains("the rail is not known: the adapters of n1 are known as HCA-1, HCA-2"),
         "{answer}"
     );
     assert!(

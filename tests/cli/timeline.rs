@@ -115,7 +115,7 @@ fn history_lists_events_in_the_order_of_a_clock_that_was_stepped() {
     tree.run("history --from all nobody")
         .assert_fails_with("called nobody");
     tree.run("history --from all/a")
-        .assert_fails_with("takes two readings");
+        .assert_fails_with("needs two readings");
 }
 
 #[test]

@@ -144,8 +144,8 @@ fn each_fault_is_found_and_its_twin_is_not() {
         assert_eq!(
             found.map(|it| text(&it["summary"])).sorted().collect_vec(),
             [
-                "core0-0/1 is running out of margin against bit errors",
-                "core0-0/3 is running out of margin against bit errors",
+                "core0-0/1 has a poor signal",
+                "core0-0/3 has a poor signal",
                 "core0-1/1 has a module that has failed",
                 "core0-1/3 gives its module the wrong voltage",
                 "core1-0 is too hot, and has a slow or stopped fan, and has a power supply that gives no power",
@@ -157,8 +157,8 @@ fn each_fault_is_found_and_its_twin_is_not() {
                 "leaf1-1/3 receives too little light on lane 3",
                 "leaf2-0/3 has a module that is too hot",
                 "leaf2-1/3 receives too much light on lanes 1, 2, 3, 4",
-                "leaf3-0/3 is running out of margin against bit errors",
-                "leaf3-1/3 is running out of margin against bit errors",
+                "leaf3-0/3 has a poor signal",
+                "leaf3-1/3 has a poor signal",
             ]
         );
         assert_eq!(LAB.kept(run).code, 1);

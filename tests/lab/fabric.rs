@@ -347,7 +347,7 @@ fn planted_faults_are_each_found_once() {
         list(&errors["subjects"]).len() == 2
             && errors
                 .to_string()
-                .contains("1 port further on saw the damaged packets"),
+                .contains("the damaged packets also reached 1 port"),
         "{errors}"
     );
 }

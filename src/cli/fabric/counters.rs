@@ -114,7 +114,7 @@ pub(super) fn run(
         let mut list = args.list(cluster, |_| true)?;
         ensure!(
             !needs_rates || cluster.window().is_some(),
-            "load and waiting take two readings; give two captures, the earlier with --since"
+            "load and waiting need two readings; give two captures, the earlier with --since"
         );
         if let Some(key) = sort {
             list.sort(*key, top.unwrap_or(usize::MAX));

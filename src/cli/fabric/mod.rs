@@ -49,7 +49,7 @@ pub(super) enum Command {
     Reset(reset::Args),
     /// Take a link out of the fabric, at its switch's port
     Disable(repair::DisableArgs),
-    /// Take a disabled port back in
+    /// Switch a disabled port on again
     Enable(repair::EnableArgs),
     /// Pass or fail one link on its rate, flaps, errors and light
     ///

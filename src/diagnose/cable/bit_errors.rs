@@ -168,7 +168,7 @@ impl Cable<'_> {
         };
         let mut observation = match broken {
             Some((Critical, _)) => self.observe(Rule::LinkErrors, Critical, "corrupts packets"),
-            Some(_) => self.observe(Rule::LinkErrors, Warning, "has more bit errors than a sound link of its speed")
+            Some(_) => self.observe(Rule::LinkErrors, Warning, "has more bit errors than a healthy link of its speed")
                 .action("Clean and reseat this cable when the node is free. Replace it if the errors return."),
             None if is_from_training => self.errors_in_training(errors, limits)?,
             None => self.lesser_errors(concept, errors, limits, history.is_kept)?,
@@ -215,7 +215,7 @@ impl Cable<'_> {
         self.observe(
             Rule::LinkErrors,
             Warning,
-            "has filled its error counter, which now hides any more",
+            "has a full error counter, so new errors cannot be seen",
         )
         .action("Clear the counter with `rdmascope fabric reset`, and measure again under load.")
     }
@@ -249,7 +249,7 @@ impl Cable<'_> {
         let observation = self.observe(
             Rule::LinkErrors,
             severity,
-            "had bit errors as it came up, or since",
+            "had bit errors while it came up, or after that",
         );
         (errors > 0).then(|| observation.action(MEASURE))
     }

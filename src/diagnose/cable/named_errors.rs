@@ -51,8 +51,8 @@ impl Cable<'_> {
                 "has peers that do not answer",
             ),
             Rule::ReceiverNotReady => (false, "drops datagrams that find no receive buffer"),
-            Rule::AdapterErrors => (true, "counts errors of its own hardware or firmware"),
-            _ => (false, "counts work that failed"),
+            Rule::AdapterErrors => (true, "counts internal hardware or firmware errors"),
+            _ => (false, "counts failed work requests"),
         };
         let mut observation = self
             .observe(rule, if is_problem { Warning } else { Info }, predicate)

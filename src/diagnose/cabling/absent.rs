@@ -55,7 +55,7 @@ pub(super) fn check(site: &Site) -> Vec<Fault> {
         let summary = format!("a switch may be absent: {}", gap.describe(site));
         let note = site.note(Rule::SwitchAbsent, nodes, summary);
         faults.push(
-            note.action("Nothing, if these ports are meant to be free.")
+            note.action("Nothing, if these ports are free on purpose.")
                 .into(),
         );
     }
@@ -82,7 +82,7 @@ impl Gap {
             "ports"
         };
         format!(
-            "{noun} {} of {} would take one, and no link is there",
+            "{noun} {} of {} would connect it, but no link is there",
             self.ports.iter().join(" and "),
             names(site, &self.on)
         )

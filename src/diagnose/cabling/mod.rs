@@ -207,7 +207,7 @@ fn by_own_pattern(
     if !site.fabric.coverage.links {
         report.skip(
             Rule::Cabling,
-            "the pattern cannot be told from part of a fabric",
+            "only part of the fabric was seen, which is too little to find its pattern",
             "",
         );
         return;

@@ -30,7 +30,7 @@ pub(super) fn check(
         let is_spread = group.leaves().len() > 1;
         for host in group.members.iter().map(|place| &hosts[*place]) {
             if is_spread && !group.has_rails {
-                let reason = "too few hosts are cabled alike to tell their rails";
+                let reason = "too few hosts have the same cabling to find their rails";
                 report.skip(Rule::WrongRail, reason, &host.name);
             }
             if census.is_own_kind(host, group) {
@@ -44,7 +44,7 @@ pub(super) fn check(
         return None;
     }
     let summary = format!(
-        "{} have at most half the links of others with such names on their leaves",
+        "{} have at most half as many links as hosts with similar names on the same leaves",
         words::count(smaller.len(), "host")
     );
     let names = hostlist::for_prose(smaller.iter().map(|host| host.name.as_str()));
@@ -101,7 +101,7 @@ impl Comparison<'_> {
                 continue;
             }
             if self.may_be_unnamed(rail.leaf) {
-                let reason = "an adapter without a name of its own may be the one that seems to be missing from";
+                let reason = "an adapter seems to be missing, but it may be one whose description names no host";
                 report.skip(Rule::HostShort, reason, &self.host.name);
             } else {
                 let near = Spot::named(format!("{} {}", self.host.name, rail.role));

@@ -104,14 +104,15 @@ pub(super) fn remarks(site: &Site) -> Vec<Observation> {
     for id in (0..layout.chassis.len()).filter(|id| is_chained(site, *id)) {
         let chassis = &layout.chassis[id];
         let summary = format!(
-            "{} has no uplink, and hangs on {} by {}",
+            "{} has no uplink, and is connected only to {}, by {}",
             chassis.name,
             words::list(chassis.neighbours.keys().map(|other| site.name(*other))),
             words::count(chassis.switch_link_count(), "link")
         );
         let remark = site.note(Rule::LinkWithinTier, [first_chip(id)], summary);
-        remarks
-            .push(remark.action("Nothing, if it is meant to. Fat-tree routing does not allow it."));
+        remarks.push(
+            remark.action("Nothing, if this is on purpose. Fat-tree routing does not allow it."),
+        );
     }
     let above_leaves = layout
         .chassis

@@ -185,7 +185,7 @@ impl Tally {
                 faster.max_by_key(|(other, count)| (**count, other.data_gbps() as u64))
                 && 2 * count > all
             {
-                return Some(format!("{count} of {all} like links run at {usual}"));
+                return Some(format!("{count} of {all} similar links run at {usual}"));
             }
         }
         None

@@ -53,7 +53,7 @@ fn in_tier(site: &Site, tier: usize) -> Option<Fault> {
     }
     let names = hostlist::for_prose(tangled.iter().map(|id| site.name(*id)));
     let summary =
-        format!("the uplinks of {names} keep to no pattern, as those of {agreed} like switches do");
+        format!("the uplinks of {names} do not follow the pattern of {agreed} similar switches");
     let mut evidence = Vec::new();
     let mut steps = Vec::new();
     for &id in &tangled {

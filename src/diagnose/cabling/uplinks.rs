@@ -25,7 +25,7 @@ pub(super) fn check(site: &Site, deviations: &mut Deviations, report: &mut Repor
             Some(spread) => Comparison::new(site, block, spread).check(deviations),
             None => {
                 check_totals(site, block, deviations);
-                let reason = "only the number of uplinks is checked, since no rule spreads them";
+                let reason = "only the number of uplinks is checked, since they follow no pattern";
                 for id in &block.members {
                     report.skip(Rule::CableMisplaced, reason, site.name(*id));
                 }
@@ -35,7 +35,7 @@ pub(super) fn check(site: &Site, deviations: &mut Deviations, report: &mut Repor
     find_spines_without_uplinks(site, deviations);
     for id in 0..layout.chassis.len() {
         if !layout.is_in_a_block(id) && layout.uplinks(id).next().is_some() {
-            let reason = "the uplinks of a switch that is built unlike the others have nothing to be compared with";
+            let reason = "no other switch is similar, so its uplinks cannot be compared";
             report.skip(Rule::UplinkMissing, reason, site.name(id));
         }
     }
@@ -87,7 +87,7 @@ fn owner(site: &Site, id: ChassisId, due: usize, noun: &str) -> Owner {
     }
 }
 
-/// As in `19 of 31 like leaves`.
+/// As in `19 of 31 similar leaves`.
 fn share_of(block: &Block, agrees: impl Fn(ChassisId) -> bool) -> String {
     let agreeing = block.members.iter().filter(|id| agrees(**id)).count();
     let kind = if block.tier == LEAVES {
@@ -95,7 +95,7 @@ fn share_of(block: &Block, agrees: impl Fn(ChassisId) -> bool) -> String {
     } else {
         "switches"
     };
-    format!("{agreeing} of {} like {kind}", block.members.len())
+    format!("{agreeing} of {} similar {kind}", block.members.len())
 }
 
 fn reason_of_total(site: &Site, block: &Block) -> String {
@@ -177,7 +177,7 @@ impl<'a> Comparison<'a> {
         };
         let (name, upper_name) = (self.site.name(id), self.site.name(upper));
         let predicate = format!(
-            "gives {name} {} to {upper_name}, where those like it have {due}",
+            "gives {name} {} to {upper_name}, and similar switches have {due}",
             words::count(runs.len(), "uplink")
         );
         let unusual = runs
@@ -202,7 +202,7 @@ impl<'a> Comparison<'a> {
         let mut reason = self.reason.clone();
         if self.thin_uppers.contains(&upper) {
             owner = self::owner(site, upper, due * self.block.members.len(), "downlink");
-            reason = format!("the switches like it have {due} to each switch below");
+            reason = format!("similar switches have {due} to each switch below");
         }
         let mut near_ports = self.upward.free_ports(site, id, upper).into_iter();
         let mut far_ports = self.downward.free_ports(site, upper, id).into_iter();

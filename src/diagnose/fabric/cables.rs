@@ -95,7 +95,7 @@ pub(super) fn check(
 fn check_coverage(view: &FabricView, changes: Option<&Changes>, report: &mut Report) {
     let fabric = view.fabric;
     if fabric.window.is_none() {
-        let reason = "growth in the fabric takes two readings of its counters";
+        let reason = "this needs two readings of the fabric's counters";
         return coverage::skip_all(&OF_CABLES, reason, "", report);
     }
     // What an incomplete earlier reading lacks may have been there all along.
@@ -184,7 +184,9 @@ fn blame_remote_errors(view: &FabricView, on_links: &mut [OnLink]) -> Option<Obs
     }
     for (source, count) in witnesses {
         let ports = words::count(count, "port");
-        let line = format!("{ports} further on saw the damaged packets; their cables are fine");
+        let line = format!(
+            "the damaged packets also reached {ports} further along the path, where nothing is wrong"
+        );
         on_links[source].observation.evidence.push(line);
     }
     if unexplained.is_empty() {
@@ -202,7 +204,9 @@ fn blame_remote_errors(view: &FabricView, on_links: &mut [OnLink]) -> Option<Obs
     let observation = Observation::new(Rule::ReceiveErrors, Info, subjects, summary)
         .scope(Scope::Fabric)
         .evidence(uncounted)
-        .action("These cables are fine. Measure for longer to find the one that does the damage.");
+        .action(
+            "These cables are fine. Measure for longer to find the cable that damages the packets.",
+        );
     Some(observation)
 }
 
@@ -250,6 +254,8 @@ fn restarted_switches(view: &FabricView, on_links: &mut Vec<OnLink>) -> Vec<Obse
     restarts
 }
 
+const SATURATED: &str = " (saturated)";
+
 /// A port's notable error counters that are above zero and did not grow, as in `symbol_error 12`.
 fn old_totals(fabric: &Fabric, id: PortId) -> Vec<String> {
     let mut totals = Vec::new();
@@ -264,7 +270,7 @@ fn old_totals(fabric: &Fabric, id: PortId) -> Vec<String> {
             words::number(counter.value().unwrap_or(0))
         );
         if counter.count.reason().is_some() {
-            totals.push(total + " (saturated)");
+            totals.push(total + SATURATED);
         } else if counter
             .spec
             .concept
@@ -277,8 +283,6 @@ fn old_totals(fabric: &Fabric, id: PortId) -> Vec<String> {
 }
 
 fn old_errors(view: &FabricView) -> Option<Observation> {
-    const ACTION: &str = "Nothing, unless they grow. A saturated counter cannot; \
-        clear it with `rdmascope fabric reset`.";
     let mut subjects = Vec::new();
     let mut evidence = Vec::new();
     let mut ports = view.cables().flat_map(|Link(ends)| ends).collect_vec();
@@ -303,10 +307,11 @@ fn old_errors(view: &FabricView) -> Option<Observation> {
     let ports = words::count(subjects.len(), "port");
     let summary = format!("errors of unknown age on {ports} of the fabric");
     let observation = Observation::new(Rule::OldErrors, Info, subjects, summary);
-    Some(
-        observation
-            .scope(Scope::Fabric)
-            .evidence(evidence)
-            .action(ACTION),
-    )
+    let mut observation = observation.scope(Scope::Fabric);
+    if evidence.iter().any(|line| line.contains(SATURATED)) {
+        observation = observation.action(
+            "A saturated counter cannot show new errors. Clear it with `rdmascope fabric reset`.",
+        );
+    }
+    Some(observation.evidence(evidence))
 }

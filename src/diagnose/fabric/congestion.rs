@@ -89,7 +89,7 @@ fn at_root(view: &FabricView, root: PortId, share: f64, victims: &[PortId]) -> O
     let mut observation = if fabric.nodes[receiver.node].is_switch() || is_full {
         let severity = if victims.is_empty() { Info } else { Warning };
         cable
-            .observe(Rule::Congestion, severity, "is the root of congestion")
+            .observe(Rule::Congestion, severity, "is where the congestion starts")
             .action(FULL_LINK)
     } else {
         Observation {
@@ -110,7 +110,7 @@ fn at_root(view: &FabricView, root: PortId, share: f64, victims: &[PortId]) -> O
         let count = words::count(victims.len(), "port");
         observation
             .evidence
-            .push(format!("it holds up {count}: {ports}"));
+            .push(format!("it slows {count}: {ports}"));
     }
     observation.evidence.extend(users_of(view, receiver.node));
     let victim_links = victims.iter().filter_map(|id| fabric.link_at(*id));

@@ -111,7 +111,9 @@ pub(super) fn check(
             words::count(changes.replaced_nodes.len(), "node")
         );
         let observation = view.observe(Rule::LinkMissing, Info, [], summary);
-        report.add(observation.action("Nothing, if that was meant. `rdmascope diff` lists them."));
+        report.add(
+            observation.action("Nothing, if this was on purpose. `rdmascope diff` lists them."),
+        );
     }
 }
 

@@ -138,7 +138,7 @@ impl Loss {
             self.finding = None;
         }
         let evidence = format!(
-            "it has been missing for {}; if that is meant, name it with --forget",
+            "it has been missing for {}; if this is on purpose, name it with --forget",
             words::span(age(now, self.time))
         );
         let is_down = |link: &&LostLink| ends.ports(link).iter().any(|port| port.is_known_down());

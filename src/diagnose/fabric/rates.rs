@@ -142,7 +142,7 @@ pub(super) fn capped(view: &FabricView) -> Option<Observation> {
     let observation = Observation::new(Rule::LinkDegraded, Info, subjects, summary)
         .scope(Scope::Fabric)
         .evidence(evidence)
-        .action("Nothing, if the cap is meant.");
+        .action("Nothing, if the limit was set on purpose.");
     Some(observation)
 }
 

@@ -55,7 +55,7 @@ fn warn(host: &HostView, host_port: HostPort, rule: Rule, predicate: &str) -> Ob
 
 fn check_mtu(host: &HostView, host_port: HostPort, report: &mut Report) {
     let Some(mtu) = host_port.port.mtu() else {
-        let reason = host.why_unseen("the MTU takes libibverbs and the running kernel");
+        let reason = host.why_unseen("reading the MTU needs libibverbs on the live host");
         report.skip(Rule::MtuMismatch, reason, host.label(host_port));
         return;
     };
@@ -81,10 +81,7 @@ fn moved_gid(host: &HostView, host_port: HostPort, history: &History) -> Option<
         .gid?;
     let predicate = match host_port.port.routable_gid() {
         Some(gid) if gid.index == usual.index => return None,
-        Some(gid) => format!(
-            "has had its RoCE v2 address move to GID index {}",
-            gid.index
-        ),
+        Some(gid) => format!("now has its RoCE v2 address at GID index {}", gid.index),
         None => "has lost its routable RoCE v2 GID".into(),
     };
     let evidence = format!(

@@ -65,11 +65,7 @@ fn judge(host: &HostView, adapter: &Adapter, reporter: &HealthReporter) -> Optio
             "had a fatal error, and recovered",
         )
     } else if new_errors > 0 {
-        observe(
-            Rule::AdapterErrors,
-            Warning,
-            "has reported errors of its own",
-        )
+        observe(Rule::AdapterErrors, Warning, "has reported internal errors")
     } else if reporter.errors > 0 {
         observe(
             Rule::AdapterErrors,

@@ -22,7 +22,7 @@ pub(super) fn check(host: &HostView, report: &mut Report) {
         Err(_) if host.adapters.iter().all(|adapter| adapter.is_software()) => {}
         Err(Reason::Denied) => report.skip(
             Rule::AdapterFatal,
-            "the kernel's log takes root",
+            "reading the kernel's log needs root",
             host.everywhere(),
         ),
         Err(_) => report.skip(
@@ -107,9 +107,9 @@ fn of_adapter(host: &HostView, adapter: &Adapter, report: &mut Report) {
             Rule::AdapterFatal if is_recent => (Warning, "stopped working, and answers again"),
             Rule::AdapterFatal => (Info, "stopped working earlier in this boot"),
             _ if !is_recent => continue,
-            Rule::Temperature => (Warning, "has said that it is too hot"),
+            Rule::Temperature => (Warning, "reported that it is too hot"),
             Rule::AdapterErrors => (Warning, "was refused memory by the IOMMU"),
-            _ => (Info, "has refused or failed some work"),
+            _ => (Info, "has errors in the kernel log"),
         };
         let evidence = lines.iter().map(|line| quote(host, line));
         report.add(

@@ -127,7 +127,7 @@ fn missing_since_earlier(
         match role_of(host, identity) {
             Some(FunctionRole::Lent) => {
                 let summary = host.prefixed(&format!(
-                    "{} is lent to a container or a virtual machine",
+                    "{} is assigned to a container or a virtual machine",
                     seen.name
                 ));
                 let observation = Observation::new(
@@ -136,7 +136,7 @@ fn missing_since_earlier(
                     [host.subject(Some(&seen.name), None)],
                     summary,
                 );
-                report.add(observation.action("Nothing. It can be judged only from there."));
+                report.add(observation.action("Nothing. To check it, run rdmascope there."));
                 continue;
             }
             Some(FunctionRole::Joined) => {
@@ -174,7 +174,7 @@ fn missing_since_earlier(
             observation.severity = Warning;
             observation
                 .evidence
-                .push("it carried the default route, so it is taken for a management link".into());
+                .push("it carried the default route, so it counts as a management link".into());
         }
         report.add(observation);
     }

@@ -20,7 +20,7 @@ pub(super) fn check(host: &HostView, report: &mut Report) {
         if host.host.is_virtual_machine {
             report.skip(
                 Rule::PcieDegraded,
-                "a virtual machine's PCIe links may be invented",
+                "a virtual machine may not show its real PCIe links",
                 host.everywhere(),
             );
             report.skip(
@@ -53,7 +53,7 @@ fn why_acs_is_unknown(adapter: &Adapter) -> Option<String> {
             .iter()
             .find_map(|bridge| bridge.redirects.err())?
         {
-            Reason::Denied => "PCI configuration space takes root".into(),
+            Reason::Denied => "reading PCI configuration space needs root".into(),
             reason => format!("PCI configuration space cannot be read ({reason})"),
         },
     )

@@ -33,7 +33,7 @@ pub(super) fn check(host: &HostView, report: &mut Report) {
         if earlier.is_none() {
             report.skip(
                 Rule::PcieErrors,
-                "growth takes two readings",
+                "this needs two readings",
                 host.everywhere(),
             );
         }

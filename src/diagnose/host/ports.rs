@@ -212,7 +212,7 @@ fn down(
         let evidence = if host.has_stand_in(host_port) {
             "another member of its bond carries the jobs"
         } else {
-            "it carried the default route, so it is taken for a management link"
+            "it carried the default route, so it counts as a management link"
         };
         observation.evidence.push(evidence.into());
     }

@@ -29,7 +29,7 @@ pub(super) fn check(host: &HostView, report: &mut Report) {
     if resources.processes.is_empty() && !host.adapters.is_empty() {
         report.skip(
             Rule::Memlock,
-            "no job or job launcher is in sight",
+            "no job or job launcher was found",
             host.everywhere(),
         );
     }

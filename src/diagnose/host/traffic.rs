@@ -71,7 +71,7 @@ pub(super) fn check(host: &HostView, history: &mut History, report: &mut Report)
             report.extend(damage_since_reboot(host, host_port, &cable));
         }
         named_errors(host, adapter, &cable, &OF_ADAPTERS, report);
-        report.extend(retransmissions(&cable, limits));
+        report.extend(retransmissions(&cable, host_port.port, limits));
         check_coverage(host, host_port, &cable, report);
     }
     // cxgb4 counts for the whole adapter, and EFA and Omni-Path partly do.
@@ -90,7 +90,7 @@ pub(super) fn check(host: &HostView, history: &mut History, report: &mut Report)
             label,
             ..host.cable(host_port, history)
         };
-        report.extend(retransmissions(&cable, limits));
+        report.extend(retransmissions(&cable, host_port.port, limits));
         named_errors(host, adapter, &cable, &OF_ADAPTERS, report);
         report.extend(cable.discards(limits));
         named_errors(
@@ -130,7 +130,7 @@ pub(super) fn check(host: &HostView, history: &mut History, report: &mut Report)
         .filter(|_| host.cluster.fabrics.is_empty())
         .map(|observation| {
             observation.scope(Scope::Fabric).action(
-                "These cables are fine. Find the one that does the damage with `doctor --fabric`.",
+                "These cables are fine. Find the cable that damages the packets with `doctor --fabric`.",
             )
         }),
     );
@@ -191,12 +191,7 @@ fn check_coverage(host: &HostView, host_port: HostPort, cable: &Cable, report: &
     }
     for (end, needs) in checks {
         match &host.host.earlier {
-            None => coverage::skip_all(
-                needs,
-                "growth takes two readings",
-                host.everywhere(),
-                report,
-            ),
+            None => coverage::skip_all(needs, "this needs two readings", host.everywhere(), report),
             Some(_) if host.host.window.is_none() => {
                 coverage::skip_all(
                     needs,
@@ -291,7 +286,7 @@ fn pause(cable: &Cable, host_port: HostPort, limits: &Thresholds) -> Option<Obse
     )
 }
 
-fn retransmissions(cable: &Cable, limits: &Thresholds) -> Option<Observation> {
+fn retransmissions(cable: &Cable, port: &Port, limits: &Thresholds) -> Option<Observation> {
     /// Fewer than this make no share worth quoting.
     const ENOUGH_TO_JUDGE: u64 = 100;
     let evidence = cable.evidence(&RETRIES);
@@ -309,7 +304,7 @@ fn retransmissions(cable: &Cable, limits: &Thresholds) -> Option<Observation> {
     let observation = if cable.grew(Concept::RetriesExceeded) > 0 {
         cable.observe(rule, Warning, "gave up on a peer that did not answer")
     } else if timeouts_per_second > f64::from(limits.ack_timeouts_per_second) {
-        cable.observe(rule, Warning, "waits in vain for acknowledgements")
+        cable.observe(rule, Warning, "often gets no acknowledgement in time")
     } else if resent >= ENOUGH_TO_JUDGE && packets > 0 && resent_share > limits.resent_share {
         let share = words::percent(resent_share.min(1.0));
         cable.observe(
@@ -322,8 +317,18 @@ fn retransmissions(cable: &Cable, limits: &Thresholds) -> Option<Observation> {
     } else {
         return None;
     };
+    let action = if port.is_ethernet() {
+        "Check the peers, and the drop counters and congestion settings of the switches on the way."
+    } else {
+        "Check the peers. `rdmascope doctor --fabric` checks the path to them."
+    };
     // The loss may be anywhere between this host and its peers.
-    Some(observation.scope(Scope::Fabric).evidence(evidence))
+    let observation = observation.scope(Scope::Fabric).evidence(evidence);
+    Some(if observation.is_problem() {
+        observation.action(action)
+    } else {
+        observation
+    })
 }
 
 /// A port's physical errors that are above zero and did not grow, as in `symbol_error 12`.

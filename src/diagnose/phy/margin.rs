@@ -199,7 +199,7 @@ pub(super) fn check(end: &End, limits: &Thresholds, purpose: Purpose) -> Option<
         end.observe(
             Rule::CableMargin,
             Warning,
-            "is running out of margin against bit errors",
+            "has a poor signal",
         )
     };
     (!evidence.is_empty()).then(|| observation().evidence(evidence))

@@ -211,7 +211,7 @@ pub(crate) fn diagnose_cables(cluster: &Cluster, settings: &Settings) -> Diagnos
 
     let (down, up): (Vec<&End>, Vec<&End>) = ends.iter().partition(|end| end.is_down());
     for end in down.iter().filter(|end| end.phy.module.is_some()) {
-        let reason = "without a link, light and bit errors prove little";
+        let reason = "the link is down, so its light and bit errors cannot be judged";
         report.skip(Rule::CableMargin, reason, &end.name);
     }
     if up.is_empty() && report.first_gap().is_none() {

@@ -77,7 +77,7 @@ pub(super) fn check(view: &FabricView, report: &mut Report) {
             if !is_told {
                 report.skip(
                     Rule::SwitchHealth,
-                    format!("the switch does not tell of its {what}"),
+                    format!("the switch does not report its {what}"),
                     &name,
                 );
             }

@@ -6,7 +6,7 @@ use super::light;
 use crate::{
     catalog::Rule,
     diagnose::{Component, Observation, Subject},
-    model::{Advice, CablePort, Cluster, Fabric, Host, Phy, PortId},
+    model::{Advice, CablePort, Cluster, Fabric, Host, ModuleKind, Phy, PortId},
     types::{Guid, words},
 };
 
@@ -145,6 +145,15 @@ impl<'a> Whereabouts<'a> {
             observation.whereabouts.extend(line);
         }
         observation.whereabouts.extend(identities(&ports));
+        let modules = || ports.iter().filter_map(|port| port.phy?.last_module());
+        if modules().any(|module| {
+            module
+                .kind
+                .is_some_and(|kind| kind != ModuleKind::Transceiver)
+        }) {
+            // Only a fibre that plugs into a transceiver can be cleaned.
+            observation.action = observation.action.replace("Clean and reseat", "Reseat");
+        }
         let ages = ports.iter().filter_map(|port| Some(port.phy?.age));
         if let Some(age) = ages.max().filter(|age| *age > FRESH) {
             let line = format!(

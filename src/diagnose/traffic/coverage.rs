@@ -29,7 +29,7 @@ pub(super) fn check(
         let flows: usize = unproved.iter().map(|blame| blame.flows.len()).sum();
         let example = names::flow_label(test, results[first.flows[0]].flow);
         let reason = format!(
-            "{} went badly and could not be retested alone, such as {example}",
+            "{} had bad results and could not be retested alone, such as {example}",
             words::count(flows, "flow")
         );
         report.incomplete(Rule::LowBandwidth, reason);
@@ -217,7 +217,7 @@ pub(super) fn note_hidden_parts(
         return;
     }
     for id in hidden_parts(map, results, &suspects) {
-        let reason = "no sound flow went through these, so test again after the repair";
+        let reason = "no healthy flow went through these, so test again after the repair";
         report.skip(
             Rule::LowBandwidth,
             reason,

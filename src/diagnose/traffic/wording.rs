@@ -322,7 +322,7 @@ impl Writer<'_> {
             .port
             .is_ethernet;
         if cause.symptom.depends_on_load() && self.is_shared_with_a_job() {
-            return "Another job was using these adapters, which may be all there is to it. Test again when they are idle.".into();
+            return "Another job was using these adapters, which may be the only cause. Test again when they are idle.".into();
         }
         let first = match cause.culprits.first() {
             _ if cause.symptom == Symptom::LargePacketsLost => Rule::PathMtu.action(),
@@ -346,7 +346,7 @@ impl Writer<'_> {
                 "Look for a setting that all these adapters, or their switches, have in common."
             }
             Some(_) if cause.symptom == Symptom::Unreachable => {
-                "Check the cable and the routes over it. Until it is mended, take it out of the routing."
+                "Check the cable and the routes over it. Until it is repaired, take it out of the routing."
             }
             Some(_) => {
                 "Read the counters and the rate of the switch ports at both ends. If they show errors, replace the cable."

@@ -31,7 +31,7 @@ const WHOLE_LOG: Accuser = Accuser {
     share: CERTAIN,
 };
 
-const SOUND_PATHS: &str = "the paths of the failing pairs were sound";
+const SOUND_PATHS: &str = "no fault was found on the paths of the failed connections";
 const ONLY_THE_LOG: &str = "only the log was read. To confirm a cause, run this on one of the job's \
     hosts, or give their captures with --from";
 const NAME_THE_HOSTS: &str =

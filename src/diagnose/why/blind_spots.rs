@@ -131,7 +131,7 @@ fn unknown_ends(pairs: &[Pair]) -> Vec<String> {
     if let Some(pair) = pairs.iter().find(|pair| pair.local.is_assumed) {
         let host = &pair.local.host;
         gaps.push(format!(
-            "the log names no host, so it is taken to be from {host}"
+            "the log names no host, so it is assumed to be from {host}"
         ));
     }
     gaps
@@ -150,7 +150,7 @@ fn unknown_rails(pairs: &[Pair]) -> Option<String> {
             .unique(),
     );
     Some(format!(
-        "the rail cannot be told: the adapters of {} are known as {names}, which the log's name does \
+        "the rail is not known: the adapters of {} are known as {names}, which the log's name does \
          not match, so all of them were looked at. A capture of those hosts ties the names together",
         hostlist::fold(ends.iter().map(|end| end.host.as_str()))
     ))
@@ -173,7 +173,7 @@ fn single_readings(index: &EndpointIndex, ports: &[&EndPort]) -> Option<String> 
         return None;
     }
     Some(format!(
-        "with one reading of {}, nothing there can be seen to grow; \
+        "with one reading of {}, new errors there cannot be seen; \
          give a capture from before the job with --since",
         words::list(sources.iter().unique())
     ))

@@ -273,7 +273,7 @@ impl Clues {
             )
         } else if self.signs.contains(&Sign::FirstTransfer) {
             Some(
-                "It seems to have failed at the first transfer, so settings are likelier than hardware.",
+                "It seems to have failed at the first transfer, so a wrong setting is more likely than broken hardware.",
             )
         } else {
             None

@@ -95,11 +95,14 @@ pub(super) fn compare(pair: &Pair, job: Option<&str>) -> Comparison {
         return comparison;
     }
     let (predicate, evidence) = match kinship {
-        Kinship::Own => ("may lock only", "that process is of the job that failed"),
+        Kinship::Own => (
+            "may lock only",
+            "that process belongs to the job that failed",
+        ),
         Kinship::Launcher => ("lets its jobs lock only", "jobs inherit that limit"),
         Kinship::Unknown => (
             "may lock only",
-            "nothing says whether that process is of this job",
+            "it is not known whether that process belongs to this job",
         ),
     };
     let summary = format!(

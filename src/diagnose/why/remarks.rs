@@ -41,7 +41,7 @@ pub(super) fn asides(story: &Story) -> Vec<String> {
     {
         let place = log.name_of(&old.place);
         asides.push(format!(
-            "an earlier run failed at {place}{}, and was passed over",
+            "an earlier run failed at {place}{}, and was ignored",
             tag(old)
         ));
     }
@@ -49,7 +49,7 @@ pub(super) fn asides(story: &Story) -> Vec<String> {
         return asides;
     };
     if first.is_outlived && story.doubts.is_empty() {
-        asides.push("the job seems to have gone on after this line".into());
+        asides.push("the job seems to have continued after this line".into());
     }
     let was_got_over = |other: &&Failure| {
         let is_over = other.is_outlived || other.has_recovered;
@@ -64,7 +64,7 @@ pub(super) fn asides(story: &Story) -> Vec<String> {
     {
         let place = log.name_of(&other.place);
         asides.push(format!(
-            "the job seems to have outlived an error at {place}{}",
+            "the job seems to have continued after an error at {place}{}",
             tag(other)
         ));
     }

@@ -309,7 +309,7 @@ fn completed(mut first: Failure, log: &JobLog) -> Failure {
 fn doubts(first: &Failure, log: &JobLog) -> Vec<String> {
     let mut doubts = Vec::from_iter(first.message.doubt.clone());
     if first.is_outlived && first.role() == Role::Application {
-        doubts.push("the job went on after this error, so it may not be what ended it".into());
+        doubts.push("the job continued after this error, so it may not be what ended it".into());
     }
     let facts = log
         .run()
@@ -329,7 +329,7 @@ fn doubts(first: &Failure, log: &JobLog) -> Vec<String> {
     if let Some(other) = log.run().failures.iter().find(casts_doubt) {
         let place = log.name_of(&other.place);
         doubts.push(format!(
-            "{place} has another error, which need not follow from this one: {}",
+            "{place} has another error, which may have its own cause: {}",
             other.text
         ));
     }

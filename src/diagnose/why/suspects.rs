@@ -340,14 +340,9 @@ impl Tally {
         }
         if whole.is_measured && pairs > 1 {
             let count = words::number(whole.blame.len());
-            let verb = if whole.blame.len() == 1 {
-                "depends"
-            } else {
-                "depend"
-            };
             leader.evidence.push(format!(
-                "{count} of {} {verb} on it",
-                words::count(pairs, "failing pair")
+                "it can explain {count} of the {} that failed",
+                words::count(pairs, "connection")
             ));
         }
         Some(Suspect {

@@ -19,7 +19,7 @@ use crate::{
 const SHARE: f64 = 0.4;
 /// The links of a usual path, there and back.
 pub(super) const PATH_LINKS: f64 = 8.0;
-/// A sign counts if a path is less likely than this to have its like by chance.
+/// A sign counts if a path is less likely than this to have a similar one by chance.
 const CHANCE: f64 = 0.1;
 /// Another link has the like of a sign if it has at least this part of its count.
 const ALIKE: u64 = 3;
@@ -204,7 +204,7 @@ impl<'a> WeakSigns<'a> {
             let chance = PATH_LINKS * others as f64 / all.len() as f64;
             if chance < CHANCE {
                 let line = format!(
-                    "{}; {} of {} others had a third as many",
+                    "{}; only {} of the {} other links had a third of that or more",
                     words::count(amount.count, sign.noun),
                     words::number(others),
                     words::number(all.len().saturating_sub(1))

@@ -241,7 +241,7 @@ fn connect(rows: Vec<Row>, builder: &mut Builder) -> Result<(), FileError> {
     }
     if unclear > 0 {
         builder.listing.other_flaws.push(format!(
-            "without LIDs, the peers of {} cannot be told from their namesakes; run iblinkinfo -l",
+            "without LIDs, the peers of {} cannot be told from other nodes with the same name; run iblinkinfo -l",
             words::count(unclear, "port")
         ));
     }

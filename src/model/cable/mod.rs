@@ -133,7 +133,7 @@ impl Phy {
             }
             Unread::Unaddressed => "a cable is read by LID, and the port is not active",
             Unread::Unsupported => "the netdev's driver cannot read a module",
-            Unread::Denied => "reading a module takes CAP_NET_ADMIN, so try as root",
+            Unread::Denied => "reading a module needs CAP_NET_ADMIN, so try as root",
             Unread::Silent => "the device did not answer about its cable in time",
             Unread::Failed => "the driver could not read a module, and the cage may be empty",
             Unread::NotInDump => "the dump has no module; run mlxlink with -m",

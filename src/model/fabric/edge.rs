@@ -49,7 +49,7 @@ impl Fabric {
         let silent: Vec<&String> = silent.map(|own| &own.host.name).dedup().collect();
         if !silent.is_empty() {
             fabric.other_gaps.push(format!(
-                "left out, since LLDP has not told the switch of each port: {}",
+                "left out, since LLDP does not show a switch for each port: {}",
                 words::list(&silent)
             ));
         }

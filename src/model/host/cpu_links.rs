@@ -63,12 +63,12 @@ impl CpuLinks {
                 };
                 let failure = match totals {
                     Err(Reason::Denied) => {
-                        Some("counting takes root, CAP_PERFMON, or kernel.perf_event_paranoid at 0 or below".into())
+                        Some("counting needs root, CAP_PERFMON, or kernel.perf_event_paranoid at 0 or below".into())
                     }
                     _ => event.config.clone().err().or_else(|| host.raw(&key)?.failure()),
                 };
                 let failure = failure.or_else(|| {
-                    Some("counting takes two samples by one run, as with --interval".into())
+                    Some("counting needs two samples by one run, as with --interval".into())
                 });
                 EventReading {
                     totals,

@@ -195,7 +195,7 @@ impl Resources {
             }
             Err(reason) => {
                 self.notes.push(format!(
-                    "the queue ids of {adapter} are in debugfs, which takes root and a mount ({reason})"
+                    "the queue ids of {adapter} are in debugfs, which needs root and must be mounted ({reason})"
                 ));
                 false
             }

@@ -53,12 +53,12 @@ impl PortChanged<'_> {
         if !self.confirmed {
             writeln!(
                 out,
-                "Take it back from a host that reaches that switch: rdmascope fabric enable {port} --write"
+                "To undo this, run on a host that reaches that switch: rdmascope fabric enable {port} --write"
             )
         } else if self.disabled {
             writeln!(
                 out,
-                "Take it back with: rdmascope fabric enable {port} --write"
+                "To undo this, run: rdmascope fabric enable {port} --write"
             )
         } else {
             writeln!(out, "Once its link is up: rdmascope fabric verify {port}")
@@ -76,6 +76,7 @@ pub fn write_verification(out: &mut dyn Write, verification: &Verification) -> i
     let Some((provable, seconds)) = verification
         .provable_ber
         .zip(verification.diagnosis.window_seconds)
+        .filter(|_| verification.passed != Some(false))
     else {
         return Ok(());
     };

@@ -137,7 +137,7 @@ pub(super) fn fields(port: &Port) -> Vec<(&'static str, String)> {
     if fields.is_empty() {
         fields.push((
             "switch",
-            "unknown; it takes lldpd, or --lldp-wait 35s as root".into(),
+            "unknown; it needs lldpd, or --lldp-wait 35s as root".into(),
         ));
     }
     if let Some(dcb) = port.dcb() {
