@@ -3,9 +3,12 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    Pass, Sources, counters,
+    counters,
     lane::{Lane, Place, inode},
-    namespace, netdev, netlink, pci, resources, roce, switchdev, sysfs, verbs,
+    namespace, netdev, netlink,
+    options::Sources,
+    pass::Pass,
+    pci, resources, roce, switchdev, sysfs, verbs,
 };
 use crate::{
     capture::{Raw, keys},

@@ -1,23 +1,14 @@
-//! Directories of counters. Their files stay open from one sample to the next, which spares two system calls in three.
+//! Directories of counters.
 
 use std::{
-    collections::HashMap,
-    fs::{self, DirEntry, File},
-    io,
-    mem::MaybeUninit,
+    fs::{self, DirEntry},
     os::unix::fs::DirEntryExt,
-    sync::{
-        Arc, LazyLock, Mutex, OnceLock,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
     time::{Duration, Instant},
 };
 
-use rustix::process::{Resource, getrlimit};
-
 use super::{
+    counter_file::{CounterFiles, Directory},
     lane::{Lane, Place, lock},
-    sysfs::{self, Directory},
 };
 use crate::capture::Raw;
 
@@ -26,64 +17,6 @@ const REFUSAL_PAUSE: Duration = Duration::from_secs(3600);
 const REFUSAL: Raw = Raw::Errno {
     errno: libc::EINVAL,
 };
-
-/// How many more files may stay open. 512 of the usual 1,024 are left for everything else.
-static SPARE_FILES: LazyLock<AtomicU64> = LazyLock::new(|| {
-    let limit = getrlimit(Resource::Nofile)
-        .current
-        .unwrap_or(u64::MAX)
-        .min(1024);
-    // The table of descriptors is made to grow now. Once threads share it, each doubling stalls them for 10 to 20 ms.
-    drop(rustix::io::fcntl_dupfd_cloexec(
-        io::stderr(),
-        limit as i32 - 1,
-    ));
-    limit.saturating_sub(512).into()
-});
-
-/// Call it before the first sample starts its threads.
-pub(super) fn make_room() {
-    LazyLock::force(&SPARE_FILES);
-}
-
-/// The counters of one directory, by name and inode. A device that is replaced has new inodes.
-pub(super) type CounterFiles = HashMap<(String, u64), Arc<CounterFile>>;
-
-#[derive(Default)]
-pub(super) struct CounterFile {
-    open: OnceLock<File>,
-    refused_at: Mutex<Option<Instant>>,
-}
-
-impl CounterFile {
-    fn read(&self, dir: &Directory, name: &str, may_stay_open: bool) -> io::Result<Vec<u8>> {
-        if let Some(file) = self.open.get() {
-            // A read from the start makes the kernel ask the driver again.
-            return Ok(
-                rustix::io::pread(file, &mut [MaybeUninit::uninit(); 4096], 0)?
-                    .0
-                    .to_vec(),
-            );
-        }
-        let file = dir.open(name)?;
-        let page = sysfs::first_page(&file)?;
-        let take_spare = || {
-            SPARE_FILES
-                .fetch_update(Relaxed, Relaxed, |spare| spare.checked_sub(1))
-                .is_ok()
-        };
-        if may_stay_open && take_spare() && self.open.set(file).is_err() {
-            SPARE_FILES.fetch_add(1, Relaxed);
-        }
-        Ok(page)
-    }
-}
-
-impl Drop for CounterFile {
-    fn drop(&mut self) {
-        SPARE_FILES.fetch_add(self.open.get().is_some().into(), Relaxed);
-    }
-}
 
 /// Reads every counter of a directory, and says whether it has any. With `remembers_refusals`, a refusal is not provoked
 /// again.
@@ -97,7 +30,7 @@ pub(super) fn read(lane: &Lane, dir: &Place, remembers_refusals: bool) -> bool {
         }
     };
     let (opened, mut files) = (
-        Directory::at(dir),
+        Directory::at(&dir.path),
         CounterFiles::with_capacity(entries.len()),
     );
     for entry in &entries {

@@ -3,9 +3,9 @@
 use std::io;
 
 use super::{
-    Pass,
     lane::Lane,
     netlink_socket::{DUMP, Family},
+    pass::Pass,
 };
 use crate::capture::{Raw, keys};
 

@@ -12,8 +12,8 @@ use std::{
 use itertools::Itertools;
 
 use super::{
-    Pass,
     lane::{Lane, lock},
+    pass::Pass,
 };
 use crate::capture::{Raw, keys};
 

@@ -13,7 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::counters::CounterFiles;
+use super::counter_file::CounterFiles;
 use crate::{
     capture::{Files, Raw},
     types::Reason,

@@ -13,8 +13,9 @@ use std::{
 use socket2::{Domain, Socket, Type};
 
 use super::{
-    Pass, ethtool,
+    ethtool,
     lane::{Lane, Place},
+    pass::Pass,
 };
 use crate::{
     capture::{AdapterSample, Files, Raw, keys},

@@ -2,6 +2,7 @@
 
 mod adapter;
 mod bus;
+mod counter_file;
 mod counters;
 mod devlink;
 mod ethtool;
@@ -13,6 +14,8 @@ mod namespace;
 mod netdev;
 mod netlink;
 mod netlink_socket;
+mod options;
+mod pass;
 mod pci;
 mod perf;
 mod processes;
@@ -25,111 +28,16 @@ mod verbs;
 
 use std::{
     collections::{BTreeSet, HashMap},
-    path::PathBuf,
     sync::{Arc, Mutex, OnceLock},
-    time::Duration,
 };
 
-use wildmatch::WildMatch;
-
-use self::lane::{Lane, Memory, Place, lock};
+pub(crate) use self::options::{HostOptions, Sources};
+use self::{
+    lane::{Lane, Memory, Place, lock},
+    pass::Pass,
+};
 use super::machine::Machine;
-use crate::{
-    capture::{AdapterSample, EXCLUDED, Files, HostSample, NOT_ASKED_FOR, Raw, nldev},
-    types::Reason,
-};
-
-bitflags::bitflags! {
-    /// What to read beyond each adapter's identity.
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub(crate) struct Sources: u16 {
-        /// Port states, rates and netdevs.
-        const PORTS = 1;
-        /// LIDs and GIDs.
-        const ADDRESSES = 1 << 1;
-        /// Capabilities and P_Keys.
-        const DETAILS = 1 << 2;
-        const VERBS = 1 << 3;
-        const COUNTERS = 1 << 4;
-        const QUEUE_PAIRS = 1 << 5;
-        /// What only the rules need: the PCIe path, sensors, routes, job launchers and the kernel's log.
-        const HEALTH = 1 << 6;
-        /// What the PMUs of socket links could count.
-        const CPU_LINKS = 1 << 7;
-        /// Their counts, which start at 0 in each process.
-        const CPU_COUNTS = 1 << 8;
-        /// PFC, ECN, default classes and ARP. Some of them are asked of the firmware.
-        const ROCE_SETTINGS = 1 << 9;
-        /// The switch of each Ethernet port, by LLDP.
-        const NEIGHBOURS = 1 << 10;
-    }
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct HostOptions {
-    pub sources: Sources,
-    /// Leave out what the rules would drop, and what would keep the firmware busy for long.
-    pub spares_firmware: bool,
-    /// How long an adapter may go without answering any read.
-    pub patience: Duration,
-    /// Read this adapter alone.
-    pub only: Option<String>,
-    pub exclude: Vec<WildMatch>,
-    /// Count these, in perf's spelling, and not the socket links.
-    pub events: Vec<String>,
-    /// How long to listen for LLDP frames before the first sample ends.
-    pub lldp_wait: Option<Duration>,
-}
-
-impl Default for HostOptions {
-    fn default() -> Self {
-        Self {
-            sources: Sources::all() - Sources::CPU_COUNTS,
-            spares_firmware: false,
-            patience: Duration::from_secs(2),
-            only: None,
-            exclude: Vec::new(),
-            events: Vec::new(),
-            lldp_wait: None,
-        }
-    }
-}
-
-/// What the reads of one sample share.
-struct Pass {
-    root: PathBuf,
-    sources: Sources,
-    spares_firmware: bool,
-    is_this_kernel: bool,
-    netlink_devices: OnceLock<Raw>,
-}
-
-impl Pass {
-    fn place(&self, path: &str) -> Place {
-        Place::new(path, self.root.join(path))
-    }
-
-    /// Queues a read that asks the running kernel, or records why it cannot be made.
-    fn ask_kernel(
-        &self,
-        lane: &Lane,
-        place: Place,
-        work: impl FnOnce(&Lane, &Place) + Send + 'static,
-    ) {
-        if self.is_this_kernel {
-            lane.queue(place, work);
-        } else {
-            lane.put(place.key, another_kernel());
-        }
-    }
-}
-
-fn another_kernel() -> Raw {
-    Raw::failed(
-        Reason::Unsupported,
-        "the tree is not that of the running kernel",
-    )
-}
+use crate::capture::{AdapterSample, EXCLUDED, Files, HostSample, NOT_ASKED_FOR, nldev};
 
 pub(super) struct HostProbe {
     machine: Machine,
@@ -143,7 +51,7 @@ pub(super) struct HostProbe {
 impl HostProbe {
     pub fn new(machine: Machine, options: HostOptions) -> Self {
         if options.sources.contains(Sources::COUNTERS) {
-            counters::make_room();
+            counter_file::make_room();
         }
         Self {
             machine,

@@ -7,8 +7,10 @@ use std::{
 };
 
 use super::{
-    Pass, Sources, ethtool,
+    ethtool,
     lane::{Lane, Place, lock},
+    options::Sources,
+    pass::Pass,
     roce, sysfs,
 };
 use crate::capture::{Raw, keys};

@@ -5,9 +5,9 @@ use std::{io, sync::Arc};
 use netlink_sys::protocols::NETLINK_RDMA;
 
 use super::{
-    Pass,
     lane::{Lane, Place},
     netlink_socket::{DUMP, Request},
+    pass::Pass,
 };
 use crate::{
     capture::{

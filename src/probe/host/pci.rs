@@ -8,8 +8,8 @@ use std::{
 };
 
 use super::{
-    Sources,
     lane::{Lane, Place},
+    options::Sources,
     sysfs,
 };
 use crate::{capture::Raw, types::Reason};

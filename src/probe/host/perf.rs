@@ -11,8 +11,9 @@ use itertools::Itertools;
 use perf_event_open_sys::{bindings as abi, perf_event_open};
 
 use super::{
-    HostOptions, Pass, Sources, another_kernel,
     lane::{Lane, Place},
+    options::{HostOptions, Sources},
+    pass::{Pass, another_kernel},
     system::{read_cpu_list, read_first_cpu, read_numa_nodes},
 };
 use crate::{

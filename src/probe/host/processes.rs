@@ -3,8 +3,9 @@
 use std::{borrow::Cow, collections::BTreeSet, sync::Arc};
 
 use super::{
-    Pass, Sources,
     lane::{Lane, Place},
+    options::Sources,
+    pass::Pass,
     sysfs,
 };
 use crate::capture::Raw;

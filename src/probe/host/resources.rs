@@ -3,10 +3,10 @@
 use std::{collections::HashMap, io, sync::Arc};
 
 use super::{
-    Pass,
     lane::{Lane, Place},
     netlink::{ask_about, exchange},
     netlink_socket::DUMP,
+    pass::Pass,
 };
 use crate::{
     capture::{

@@ -5,9 +5,10 @@ use std::{io, net::Ipv4Addr};
 use netlink_sys::protocols::NETLINK_ROUTE;
 
 use super::{
-    Pass, ethtool,
+    ethtool,
     lane::{Lane, Place},
     netlink_socket::{DUMP, Request},
+    pass::Pass,
     sysfs,
 };
 use crate::capture::{

@@ -6,9 +6,11 @@ use std::{collections::BTreeMap, path::Path};
 use itertools::Itertools;
 
 use super::{
-    Pass, bus,
+    bus,
     lane::{Lane, Place},
-    netlink, sysfs,
+    netlink,
+    pass::Pass,
+    sysfs,
 };
 use crate::capture::{
     Raw, keys,

@@ -3,48 +3,18 @@
 use std::{
     fs::{self, File},
     io::{self, Read},
-    mem::MaybeUninit,
-    os::fd::OwnedFd,
-    path::{Path, PathBuf},
-    sync::{Arc, OnceLock},
+    path::Path,
 };
 
-use rustix::fs::{Mode, OFlags, open, openat};
-
-use super::lane::{Lane, Place};
+use super::{
+    counter_file::{Directory, first_page},
+    lane::{Lane, Place},
+};
 use crate::capture::Raw;
 
 /// The kernel hands over a whole attribute in one read, so a second would only cost time.
 pub(super) fn attribute(path: &Path) -> io::Result<Vec<u8>> {
     first_page(&File::open(path)?)
-}
-
-/// Opening files from their directory spares the kernel the rest of the path. It is open from the first read to the last.
-pub(super) struct Directory {
-    path: PathBuf,
-    opened: OnceLock<rustix::io::Result<OwnedFd>>,
-}
-
-impl Directory {
-    pub fn at(place: &Place) -> Arc<Self> {
-        Arc::new(Self {
-            path: place.path.clone(),
-            opened: OnceLock::new(),
-        })
-    }
-
-    pub fn open(&self, name: &str) -> io::Result<File> {
-        let opened = self
-            .opened
-            .get_or_init(|| open(&self.path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()));
-        let dir = opened.as_ref().map_err(|errno| *errno)?;
-        Ok(openat(dir, name, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?.into())
-    }
-}
-
-pub(super) fn first_page(file: &File) -> io::Result<Vec<u8>> {
-    let mut page = [MaybeUninit::uninit(); 4096];
-    Ok(rustix::io::read(file, &mut page)?.0.to_vec())
 }
 
 pub(super) fn contents(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
@@ -101,7 +71,7 @@ impl Lane {
     }
 
     pub(super) fn files(&self, dir: &Place, names: &'static [&'static str]) {
-        let opened = Directory::at(dir);
+        let opened = Directory::at(&dir.path);
         for name in names {
             let opened = opened.clone();
             self.queue(dir.join(name), move |lane, place| {

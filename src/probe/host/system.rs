@@ -3,8 +3,10 @@
 use itertools::Itertools;
 
 use super::{
-    Pass, Sources, bus,
+    bus,
     lane::{Lane, Place},
+    options::Sources,
+    pass::Pass,
     processes, sysfs,
 };
 use crate::{capture::Raw, types::parse_list};
