@@ -5,8 +5,10 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{
-    Console, Exit, console,
-    flags::{Shared, positive_duration},
+    console::{self, Console},
+    exit::Exit,
+    flags::Shared,
+    values::positive_duration,
 };
 use crate::{
     diagnose::diagnose_cables,

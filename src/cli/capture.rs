@@ -11,7 +11,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    Console, Exit, console,
+    console::{self, Console},
+    exit::Exit,
     flags::{CableFlags, Repeat, Shared},
 };
 use crate::{

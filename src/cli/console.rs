@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use super::{DONE, Exit, FAILED, LISTED};
+use super::exit::{DONE, Exit, FAILED, LISTED};
 use crate::{
     diagnose::Diagnosis,
     engine::Observer,

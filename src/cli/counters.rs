@@ -4,8 +4,10 @@ use anyhow::{Context, Result};
 use wildmatch::WildMatch;
 
 use super::{
-    Console, Exit, console,
-    flags::{Repeat, Shared, one_of, pattern},
+    console::{self, Console},
+    exit::Exit,
+    flags::{Repeat, Shared},
+    values::{one_of, pattern},
 };
 use crate::{
     catalog::{Class, Concept},

@@ -3,7 +3,8 @@
 use anyhow::{Context, Result};
 
 use super::{
-    Console, Exit, console,
+    console::{self, Console},
+    exit::Exit,
     flags::{Repeat, Shared},
 };
 use crate::{

@@ -4,7 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::{Console, Exit, LISTED, console, flags::Shared};
+use super::{
+    console::{self, Console},
+    exit::{Exit, LISTED},
+    flags::Shared,
+};
 use crate::{
     capture::traffic::TrafficTest,
     diagnose::{

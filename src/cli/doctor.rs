@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::{
-    Console, DONE, Exit, console,
+    console::{self, Console},
+    exit::{DONE, Exit},
     flags::{CableFlags, Repeat, Shared},
 };
 use crate::{

@@ -2,7 +2,10 @@
 
 use anyhow::{Result, bail};
 
-use super::{Console, DONE, Exit};
+use super::{
+    console::Console,
+    exit::{DONE, Exit},
+};
 use crate::{output::explain::Explanation, types::words};
 
 #[derive(clap::Args)]

@@ -11,8 +11,8 @@ use anyhow::{Context, Result};
 use clap::value_parser;
 use indicatif::ProgressBar;
 
+use super::values::positive_duration;
 use crate::{
-    cli::flags::positive_duration,
     engine::FabricAccess,
     input::Keys,
     probe::{FabricOptions, Limits, WantedPort, switch_management_adapters},
@@ -23,7 +23,7 @@ const OPENSM_CACHE: &str = "/var/cache/opensm";
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Reaching the fabric")]
-pub(in crate::cli) struct FabricFlags {
+pub(super) struct FabricFlags {
     /// The local adapter to ask from [default: the first active InfiniBand port]
     #[arg(
         short = 'C',

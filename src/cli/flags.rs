@@ -3,15 +3,12 @@
 use std::{
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    str::FromStr,
     time::Duration,
 };
 
-use anyhow::{Context, Error, Result, bail, ensure};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use wildmatch::WildMatch;
+use anyhow::{Context, Error, Result, ensure};
 
-use super::{console, fabric::FabricFlags};
+use super::{console, fabric_flags::FabricFlags, values::positive_duration};
 use crate::{
     engine::{CablePlan, Inputs, Monitor, Observer, Plan, Schedule, Since, USUAL_CABLE_INTERVAL},
     input::{Settings, is_sosreport},
@@ -20,7 +17,6 @@ use crate::{
 };
 
 const SITE_SETTINGS: &str = "/etc/rdmascope/settings.toml";
-const LONGEST_WAIT: Duration = Duration::from_secs(366 * 86400);
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Shared options")]
@@ -243,29 +239,4 @@ fn since(path: &Path) -> Since {
         Some(Ok(span)) if !path.exists() => Since::Span(span),
         _ => Since::Path(path.to_owned()),
     }
-}
-
-pub(super) fn duration(text: &str) -> Result<Duration> {
-    let time =
-        humantime::parse_duration(text).or_else(|_| bail!("write a time as 500ms, 2s or 5m"))?;
-    ensure!(time <= LONGEST_WAIT, "it must be at most a year");
-    Ok(time)
-}
-
-pub(super) fn positive_duration(text: &str) -> Result<Duration> {
-    let time = duration(text)?;
-    ensure!(!time.is_zero(), "it must be more than 0");
-    Ok(time)
-}
-
-/// Parses one of an enum's names, and lists them in the help.
-pub(super) fn one_of<T>() -> impl TypedValueParser<Value = T>
-where
-    T: strum::VariantNames + FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
-{
-    PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse())
-}
-
-pub(super) fn pattern(text: &str) -> Result<WildMatch, std::convert::Infallible> {
-    Ok(WildMatch::new_case_insensitive(text))
 }

@@ -3,12 +3,16 @@
 use std::{fs, path::PathBuf};
 
 use anyhow::{Context, Result};
-use clap::CommandFactory;
+use clap::Command;
 use clap_complete::Shell;
 use itertools::Itertools;
 use schemars::{JsonSchema, generate::SchemaSettings};
 
-use super::{Cli, DONE, Exit, capture::Saved, help};
+use super::{
+    capture::Saved,
+    exit::{DONE, Exit},
+    help,
+};
 use crate::{
     diagnose::{CablingCheck, Diagnosis, Inquiry, Verification},
     input::Settings,
@@ -48,7 +52,7 @@ fn schema<T: JsonSchema>(command: &str) -> (String, String) {
 }
 
 /// Every command and flag, one on each line.
-fn flags(command: &clap::Command, path: &str) -> Vec<String> {
+fn flags(command: &Command, path: &str) -> Vec<String> {
     let names = command
         .get_arguments()
         .filter(|flag| !flag.is_global_set() || !path.contains(' '))
@@ -71,15 +75,15 @@ fn flags(command: &clap::Command, path: &str) -> Vec<String> {
         .collect()
 }
 
-pub(super) fn run(Args { folder }: &Args) -> Result<Exit> {
+pub(super) fn run(Args { folder }: &Args, root: Command) -> Result<Exit> {
     for part in ["man", "completions", "schemas"] {
         fs::create_dir_all(folder.join(part)).with_context(|| folder.display().to_string())?;
     }
-    clap_mangen::generate_to(help::command(), folder.join("man"))?;
+    clap_mangen::generate_to(help::trimmed(root.clone()), folder.join("man"))?;
     for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
         clap_complete::generate_to(
             shell,
-            &mut Cli::command(),
+            &mut root.clone(),
             "rdmascope",
             folder.join("completions"),
         )?;
@@ -90,11 +94,7 @@ pub(super) fn run(Args { folder }: &Args) -> Result<Exit> {
         ("counters.md".into(), Explanation::counters_page()),
         (
             "flags.txt".into(),
-            flags(&Cli::command(), "rdmascope")
-                .iter()
-                .sorted()
-                .join("\n")
-                + "\n",
+            flags(&root, "rdmascope").iter().sorted().join("\n") + "\n",
         ),
         schema::<Diagnosis>("doctor"),
         schema::<Inquiry>("why"),

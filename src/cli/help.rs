@@ -1,8 +1,6 @@
 //! Every command accepts every shared flag, and its help shows only those that it uses.
 
-use clap::{Arg, Command, CommandFactory};
-
-use super::Cli;
+use clap::{Arg, Command};
 
 const OUTPUT: &[&str] = &["json"];
 const HOST: &[&str] = &[
@@ -54,8 +52,7 @@ fn used_by(path: &str) -> &'static [&'static [&'static str]] {
     }
 }
 
-pub(super) fn command() -> Command {
-    let root = Cli::command();
+pub(super) fn trimmed(root: Command) -> Command {
     let shared: Vec<Arg> = root
         .get_arguments()
         .filter(|flag| flag.is_global_set())

@@ -7,8 +7,10 @@ mod counters;
 mod cpu_links;
 mod diff;
 mod doctor;
+mod exit;
 mod explain;
 mod fabric;
+mod fabric_flags;
 mod flags;
 mod generate;
 mod help;
@@ -20,21 +22,19 @@ mod settings;
 mod status;
 mod test;
 mod top;
+mod values;
 mod why;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{FromArgMatches, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use self::{console::Console, flags::Shared};
-
-/// Exit codes. Those of `doctor` are the numbers of its verdicts.
-type Exit = u8;
-const DONE: Exit = 0;
-const LISTED: Exit = 1;
-/// Also for bad usage: a mistyped flag must not look like a critical finding.
-const FAILED: Exit = 3;
+use self::{
+    console::Console,
+    exit::{DONE, Exit, FAILED},
+    flags::Shared,
+};
 
 /// Says which adapter, cable, switch port, CPU link or process is at fault in an RDMA cluster.
 #[derive(Parser)]
@@ -108,7 +108,7 @@ enum Command {
 
 /// Runs the command line, as the `rdmascope` binary does.
 pub fn run() -> ExitCode {
-    let cli = match help::command()
+    let cli = match help::trimmed(Cli::command())
         .try_get_matches()
         .and_then(|matches| Cli::from_arg_matches(&matches))
     {
@@ -146,7 +146,7 @@ fn dispatch(Cli { command, shared }: Cli) -> Result<Exit> {
         Command::Report(args) => report::run(&args, &shared, console),
         Command::Explain(args) => explain::run(&args, console),
         Command::Settings => settings::run(&shared, console),
-        Command::Generate(args) => generate::run(&args),
+        Command::Generate(args) => generate::run(&args, Cli::command()),
         Command::Demo => doctor::demo(shared, console),
     }
 }

@@ -6,8 +6,10 @@ use anyhow::Result;
 use wildmatch::WildMatch;
 
 use super::{
-    Console, Exit, console,
-    flags::{Repeat, Shared, one_of, pattern},
+    console::{self, Console},
+    exit::Exit,
+    flags::{Repeat, Shared},
+    values::{one_of, pattern},
 };
 use crate::{
     engine::{AdapterSelector, Plan},

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::{
-    Console, DONE, Exit, FAILED,
+    console::Console,
+    exit::{DONE, Exit, FAILED},
     flags::{CableFlags, Shared},
     why,
 };

@@ -2,7 +2,11 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Console, DONE, Exit, flags::Shared};
+use super::{
+    console::Console,
+    exit::{DONE, Exit},
+    flags::Shared,
+};
 use crate::{diagnose::expectations, engine::Plan, output::text::is_unsafe, probe::Sources};
 
 const PREFACE: &str = "# What a known-good host has. Remove what may differ between hosts, and save the rest as\n# /etc/rdmascope/settings.toml.\n";

@@ -2,7 +2,11 @@
 
 use anyhow::Result;
 
-use super::{Console, Exit, console, flags::Shared};
+use super::{
+    console::{self, Console},
+    exit::Exit,
+    flags::Shared,
+};
 use crate::{
     engine::{AdapterSelector, Plan},
     output::status::Status,

@@ -10,10 +10,11 @@ use std::{
 use anyhow::{Context, Error, Result, bail, ensure};
 
 use super::{
-    Console, DONE, Exit, FAILED,
     capture::{check_destination, save},
-    console,
-    flags::{Shared, positive_duration},
+    console::{self, Console},
+    exit::{DONE, Exit, FAILED},
+    flags::Shared,
+    values::positive_duration,
 };
 use crate::{
     capture::{

@@ -16,8 +16,10 @@ use ratatui::{
 use signal_hook::{consts::signal, iterator::Signals};
 
 use super::{
-    DONE, Exit, capture,
-    flags::{CableFlags, FabricWatch, Shared, positive_duration},
+    capture,
+    exit::{DONE, Exit},
+    flags::{CableFlags, FabricWatch, Shared},
+    values::positive_duration,
 };
 use crate::{
     capture::Capture,

@@ -8,8 +8,10 @@ use std::{
 use anyhow::{Context, Result};
 
 use super::{
-    Console, DONE, Exit, FAILED, LISTED,
-    flags::{CableFlags, Repeat, Shared, positive_duration},
+    console::Console,
+    exit::{DONE, Exit, FAILED, LISTED},
+    flags::{CableFlags, Repeat, Shared},
+    values::positive_duration,
 };
 use crate::{
     diagnose::{Question, Story},

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use super::{NodeArgs, fabric_of};
+use super::{answer::fabric_of, node::NodeArgs};
 use crate::{
-    cli::{Console, Exit, cables::View, flags::Shared},
+    cli::{cables::View, console::Console, exit::Exit, flags::Shared},
     engine::{CablePlan, Plan, cables_around, keep_cables},
     model::Fabric,
     probe::Wants,

@@ -4,9 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::fabric_of;
+use super::answer::fabric_of;
 use crate::{
-    cli::{Console, Exit, console, flags::Shared},
+    cli::{
+        console::{self, Console},
+        exit::Exit,
+        flags::Shared,
+    },
     diagnose::check_cabling,
     engine::{Plan, load_cabling_plan},
     model::{Adapter, Cluster, Fabric},

@@ -4,11 +4,16 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Result, ensure};
 
-use super::{NodeArgs, answer, fabric_of};
+use super::{
+    answer::{answer, fabric_of},
+    node::NodeArgs,
+};
 use crate::{
     cli::{
-        Console, Exit, LISTED,
-        flags::{Repeat, Shared, one_of},
+        console::Console,
+        exit::{Exit, LISTED},
+        flags::{Repeat, Shared},
+        values::one_of,
     },
     engine::Plan,
     input::ErrorThresholds,

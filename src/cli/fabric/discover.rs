@@ -2,9 +2,16 @@
 
 use anyhow::{Result, ensure};
 
-use super::{NodeArgs, answer, fabric_of};
+use super::{
+    answer::{answer, fabric_of},
+    node::NodeArgs,
+};
 use crate::{
-    cli::{Console, Exit, console, flags::Shared},
+    cli::{
+        console::{self, Console},
+        exit::Exit,
+        flags::Shared,
+    },
     engine::{CablePlan, Plan, cables_at},
     model::{Cluster, Fabric},
     output::fabric::{

@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use super::{NodeArgs, fabric_of};
+use super::{answer::fabric_of, node::NodeArgs};
 use crate::{
     cli::{
-        Console, DONE, Exit, FAILED,
-        flags::{Shared, positive_duration},
+        console::Console,
+        exit::{DONE, Exit, FAILED},
+        flags::Shared,
+        values::positive_duration,
     },
     diagnose,
     engine::{

@@ -2,9 +2,16 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::{NodeArgs, answer, fabric_of};
+use super::{
+    answer::{answer, fabric_of},
+    node::NodeArgs,
+};
 use crate::{
-    cli::{Console, Exit, console, flags::Shared},
+    cli::{
+        console::{self, Console},
+        exit::Exit,
+        flags::Shared,
+    },
     engine::{Plan, WriteConsent, clear_counters, fields_named},
     model::Fabric,
     output::fabric::counters::PortList,

@@ -2,9 +2,13 @@
 
 use anyhow::{Error, Result, ensure};
 
-use super::{answer, fabric_of};
+use super::answer::{answer, fabric_of};
 use crate::{
-    cli::{Console, Exit, FAILED, flags::Shared},
+    cli::{
+        console::Console,
+        exit::{Exit, FAILED},
+        flags::Shared,
+    },
     engine::Plan,
     model::{Cluster, Fabric, PortId, RoundTrip, Selector},
     output::fabric::trace::Trace,

@@ -3,9 +3,13 @@
 use anyhow::{Context, Error, Result, bail, ensure};
 use itertools::Itertools;
 
-use super::{NodeArgs, fabric_of};
+use super::{answer::fabric_of, node::NodeArgs};
 use crate::{
-    cli::{Console, Exit, console, flags::Shared},
+    cli::{
+        console::{self, Console},
+        exit::Exit,
+        flags::Shared,
+    },
     engine::{Device, Plan, VendorQueries, VendorWrites, WriteConsent},
     mad::vendor::Record,
     model::{Fabric, Match},

@@ -11,8 +11,10 @@ use anyhow::{Context, Result, ensure};
 
 use self::readings::Readings;
 use super::{
-    DONE, Exit, console,
-    flags::{CableFlags, FabricWatch, Shared, duration},
+    console,
+    exit::{DONE, Exit},
+    flags::{CableFlags, FabricWatch, Shared},
+    values::duration,
 };
 use crate::{
     diagnose::Forget,
@@ -20,7 +22,6 @@ use crate::{
     input::read_file,
 };
 
-const CREDENTIAL_LIMIT_MIB: u64 = 4;
 const USUAL_SWEEP_INTERVAL: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
@@ -83,7 +84,7 @@ impl Args {
             self.tls_cert.is_some() || self.listen.ip().is_loopback(),
             "a token would cross the network in the clear; add --tls-cert and --tls-key"
         );
-        let text = read_file(path, CREDENTIAL_LIMIT_MIB)?;
+        let text = read_file(path, tls::CREDENTIAL_LIMIT_MIB)?;
         let token = text.trim();
         ensure!(
             !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()),

@@ -13,8 +13,9 @@ use tokio_rustls::{
     },
 };
 
-use super::CREDENTIAL_LIMIT_MIB;
 use crate::input::read_file;
+
+pub(super) const CREDENTIAL_LIMIT_MIB: u64 = 4;
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
     let pem = read_file(path, CREDENTIAL_LIMIT_MIB)?;

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::Contents;
+use super::contents::Contents;
 use crate::{
     catalog::Rule,
     diagnose::{Confidence, Finding, Severity},

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use super::{Contents, prose::foldable};
+use super::{contents::Contents, prose::foldable};
 use crate::{
     model::{Cluster, Fabric},
     types::{hostlist, words},

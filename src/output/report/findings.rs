@@ -4,8 +4,8 @@ use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::{
-    Contents,
     cards::Card,
+    contents::Contents,
     plots,
     prose::{foldable, heading},
     scene::Scene,

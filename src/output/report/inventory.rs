@@ -6,8 +6,8 @@ use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::{
-    Contents,
     cards::{Card, Mark},
+    contents::Contents,
     marked_fabric::{MarkedCable, MarkedFabric},
     plots::light_bar,
     table::{Cell, Row, table},

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{
-    Contents,
     cards::{Card, Mark},
+    contents::Contents,
 };
 use crate::{
     diagnose::Subject,
