@@ -228,12 +228,15 @@ fn a_slow_receiver_is_named_with_its_job_and_its_victims() {
     let tree = Tree::empty();
     tree.run("capture --from demo -o stalled");
     rewrite(&tree.path("stalled"), |_, capture| {
+        let earlier = capture["samples"][0]["fabric"]["nodes"].clone();
         let nodes = capture["samples"][1]["fabric"]["nodes"]
             .as_array_mut()
             .unwrap();
         // The first node is gpu017's mlx5_0, and the second its switch, which has gpu018 on port 2.
         let sender = nodes[1]["ports"]["2"]["peer"][0].as_u64().unwrap() as usize;
         for node in [1, sender] {
+            // It waits, and carries nothing.
+            nodes[node]["ports"]["1"] = earlier[node]["ports"]["1"].clone();
             nodes[node]["ports"]["1"]["answers"]["port_counters"] =
                 format!("0001{}fffffff0", "00".repeat(38)).into();
         }
