@@ -17,6 +17,7 @@ mod faults;
 mod host_rules;
 mod kernel_evidence;
 mod logs;
+mod manual;
 mod meeting;
 mod node_names;
 mod other_tools;

@@ -1,0 +1,83 @@
+//! The examples of the README and the guide, run on the demo.
+
+use std::{fs, os::unix::fs::symlink};
+
+use crate::common::{PROJECT, Run, run_in};
+
+const PAGES: [&str; 3] = ["README.md", "docs/guide.md", "docs/report.md"];
+
+/// The lines of each block of code in this language, without the block's indent.
+fn blocks(language: &str) -> Vec<Vec<String>> {
+    let mut blocks = Vec::new();
+    for page in PAGES {
+        let text = fs::read_to_string(format!("{PROJECT}/{page}")).unwrap();
+        let mut lines = text.lines();
+        while let Some(line) = lines.next() {
+            if let Some(indent) = line.strip_suffix(&format!("```{language}")) {
+                let body = lines.by_ref().take_while(|line| line.trim() != "```");
+                let unindented = body.map(|line| line.replacen(indent, "", 1));
+                blocks.push(unindented.collect());
+            }
+        }
+    }
+    blocks
+}
+
+fn run_beside_the_demo(arguments: &str) -> Run {
+    let folder = tempfile::tempdir().unwrap();
+    // A folder called `demo` would be read in place of the built-in one.
+    if arguments.contains("demo/") {
+        symlink(format!("{PROJECT}/demo"), folder.path().join("demo")).unwrap();
+    }
+    run_in(folder.path(), &arguments.replace('\'', ""))
+}
+
+#[test]
+fn each_example_prints_what_the_manual_shows() {
+    let blocks = blocks("console");
+    assert!(blocks.len() >= 10);
+    for block in blocks {
+        let mut printed = Vec::new();
+        let mut may_skip = false;
+        for line in &block {
+            if let Some(arguments) = line.strip_prefix("$ rdmascope ") {
+                let run = run_beside_the_demo(arguments.split('#').next().unwrap());
+                assert_eq!(run.err, "", "{line}");
+                printed = run.out.lines().map(str::to_owned).collect();
+            } else if line != "..." {
+                let place = printed.iter().position(|own| own == line);
+                assert!(
+                    place == Some(0) || may_skip && place.is_some(),
+                    "{line:?} is not next in {printed:#?}"
+                );
+                printed.drain(..=place.unwrap());
+            }
+            may_skip = line == "...";
+        }
+    }
+}
+
+#[test]
+fn each_command_for_a_real_cluster_has_flags_that_exist() {
+    let mut count = 0;
+    for line in blocks("sh").concat() {
+        let line = line.split(['#', '>']).next().unwrap();
+        let Some((launcher, arguments)) = line.split_once("rdmascope ") else {
+            continue;
+        };
+        if launcher.contains("systemctl") {
+            continue;
+        }
+        // A replay touches no device, and its files stay in the test's folder.
+        let arguments = arguments.replace(" /", " ");
+        let run = run_beside_the_demo(&format!("{arguments} --from demo"));
+        let is_only_live = run.err.contains("cannot be used with '--from");
+        assert!(
+            !run.err.starts_with("error:") || is_only_live,
+            "{line}: {}",
+            run.err
+        );
+        count += 1;
+    }
+    assert!(count >= 25, "{count}");
+}
