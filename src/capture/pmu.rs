@@ -259,7 +259,11 @@ impl Pmu<'_> {
                 .map(|link| target(Some(link), u64::from(link) * step))
                 .collect(),
             None => vec![target(
-                self.suffix().filter(|_| family.suffix == Suffix::Link),
+                if family.suffix == Suffix::Link {
+                    self.suffix()
+                } else {
+                    None
+                },
                 0,
             )],
         }

@@ -247,7 +247,11 @@ impl Endpoint {
     /// Its address, if its flows can be traced.
     pub fn traceable_address(&self) -> Option<Ipv4Addr> {
         let gid = self.gid.as_ref().filter(|gid| !gid.is_roce_v1)?;
-        gid.address.to_ipv4_mapped().filter(|_| self.shows_udp_port)
+        if self.shows_udp_port {
+            gid.address.to_ipv4_mapped()
+        } else {
+            None
+        }
     }
 }
 

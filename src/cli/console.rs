@@ -106,7 +106,9 @@ pub(super) fn warn(message: &str) {
 /// Says what is missing from an answer, and gives the exit code for that.
 pub(super) fn finish(gaps: &[String]) -> Exit {
     const SHOWN: usize = 20;
-    gaps.iter().take(SHOWN).for_each(|gap| warn(gap));
+    for gap in gaps.iter().take(SHOWN) {
+        warn(gap);
+    }
     if gaps.len() > SHOWN {
         warn(&format!("and {} more", gaps.len() - SHOWN));
     }

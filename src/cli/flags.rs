@@ -78,10 +78,11 @@ impl Shared {
         }
         // An earlier report is never read from a folder.
         let is_report = output.extension().is_some_and(|ending| ending == "html");
-        let folder = std::path::absolute(output)?
-            .parent()
-            .and_then(identity)
-            .filter(|_| !is_report);
+        let folder = if is_report {
+            None
+        } else {
+            std::path::absolute(output)?.parent().and_then(identity)
+        };
         let named = self
             .from
             .iter()

@@ -93,11 +93,12 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
     shared.observer(plan)?.each(console, |cluster, console| {
         let list = QueuePairList::new(cluster, &|qp, owner| args.wants(qp, owner));
         let gaps_of = |host: &Host| {
-            host.absence()
-                .filter(|_| host.resources.queue_pairs.is_empty())
-                .into_iter()
-                .chain(host.resources.gaps.clone())
-                .collect()
+            let mut gaps = Vec::new();
+            if host.resources.queue_pairs.is_empty() {
+                gaps.extend(host.absence());
+            }
+            gaps.extend(host.resources.gaps.clone());
+            gaps
         };
         let gaps = cluster.gaps_with(gaps_of);
         console.answer(&list, |out| {

@@ -64,7 +64,10 @@ pub(super) fn check(views: &[FabricView], hosts: &HostSet, report: &mut Report) 
     let mut busy: BTreeMap<&str, usize> = BTreeMap::new();
     for rails in by_host.values() {
         let busiest = rails.iter().map(|rail| rail.load).fold(0.0, f64::max);
-        for rail in rails.iter().filter(|_| busiest >= BUSY) {
+        if busiest < BUSY {
+            continue;
+        }
+        for rail in rails {
             if rail.load < IDLE * busiest {
                 idle.entry(rail.name).or_default().push(rail);
             } else {

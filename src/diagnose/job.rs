@@ -19,10 +19,11 @@ pub(super) fn ports_by_rail<'a>(
             .host_name(index)
             .is_some_and(|host| hosts.contains(host))
         {
-            let described = node.name.split_once(' ').map(|(_, rest)| rest);
-            let rail = described
-                .filter(|_| node.host_name().is_some())
-                .unwrap_or_default();
+            let rail = if node.host_name().is_some() {
+                node.adapter_name()
+            } else {
+                ""
+            };
             rails
                 .entry(rail)
                 .or_default()

@@ -254,7 +254,9 @@ impl CableReader<'_> {
             .fabric
             .as_mut()
             .and_then(|probe| probe.that_swept(sweep));
-        if let Some(probe) = probe.filter(|_| sweep.failure.is_none()) {
+        if sweep.failure.is_none()
+            && let Some(probe) = probe
+        {
             let mut fabric = Fabric::of_sample(sweep);
             fabric.apply_names(self.names);
             let outcome = probe.read_cables(sweep, &choose(&fabric)?, &mut reading.nodes);
@@ -283,9 +285,9 @@ impl CableReader<'_> {
                 continue;
             }
             netdevs.extend(port.cabled_netdevs().map(|netdev| netdev.name.clone()));
-            if let Some(options) = self
-                .in_band
-                .filter(|_| !port.is_ethernet() && adapter.is_infiniband())
+            if !port.is_ethernet()
+                && adapter.is_infiniband()
+                && let Some(options) = self.in_band
                 && let Some((guid, number)) = adapter.node_guid.zip(u8::try_from(port.number).ok())
             {
                 if port.is_active() {

@@ -65,7 +65,10 @@ impl Keys {
 }
 
 fn hex(text: &str) -> Option<u64> {
-    parse_number(text).filter(|_| text.to_ascii_lowercase().starts_with("0x"))
+    if !text.to_ascii_lowercase().starts_with("0x") {
+        return None;
+    }
+    parse_number(text)
 }
 
 fn guid_of(text: &str) -> Option<Guid> {
@@ -94,10 +97,10 @@ fn entries<K: Eq + std::hash::Hash, V>(
             .unwrap_or_default()
             .split_whitespace();
         let Some(first) = words.next() else { continue };
-        let entry = words
-            .next()
-            .and_then(|second| parse(first, second))
-            .filter(|_| words.next().is_none());
+        let entry = match (words.next(), words.next()) {
+            (Some(second), None) => parse(first, second),
+            _ => None,
+        };
         let (key, value) =
             entry.ok_or_else(|| FileError::new(path, format!("line {number} is not {shape}")))?;
         entries.insert(key, value);

@@ -178,7 +178,10 @@ impl Opened {
                 Err(error) => set.damaged.push(error),
             }
         }
-        let Some(path) = first.filter(|_| set.entries.is_empty()) else {
+        if !set.entries.is_empty() {
+            return Ok(set);
+        }
+        let Some(path) = first else {
             return Ok(set);
         };
         let mut cause = "holds no capture, and no other tool's output that is read".to_owned();

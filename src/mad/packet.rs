@@ -150,18 +150,16 @@ impl Request {
         mad[16..18].copy_from_slice(&attribute.to_be_bytes());
         mad[20..24].copy_from_slice(&self.modifier.to_be_bytes());
         mad[24..32].copy_from_slice(&key.to_be_bytes());
-        mad[class.data()]
-            .iter_mut()
-            .zip(self.data.bytes())
-            .for_each(|(slot, byte)| *slot = *byte);
+        for (slot, byte) in mad[class.data()].iter_mut().zip(self.data.bytes()) {
+            *slot = *byte;
+        }
         if let Destination::Route(route) = &self.to {
             mad[7] = route.len().min(MAX_HOPS) as u8;
             // Both ends are the permissive LID: the whole way is directed.
             mad[32..36].fill(0xff);
-            mad[129..192]
-                .iter_mut()
-                .zip(route)
-                .for_each(|(slot, port)| *slot = *port);
+            for (slot, port) in mad[129..192].iter_mut().zip(route) {
+                *slot = *port;
+            }
         }
         mad
     }

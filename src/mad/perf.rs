@@ -362,7 +362,7 @@ impl Field {
             capabilities.has_extended()
         };
         [
-            self.wide.as_ref().filter(|_| has_wide),
+            if has_wide { self.wide.as_ref() } else { None },
             self.narrow.as_ref(),
         ]
     }

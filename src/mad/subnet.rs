@@ -193,9 +193,12 @@ impl PortInfo<'_> {
 
     pub fn active(&self) -> Option<Rate> {
         let at = |offset| self.own.u8(offset);
-        self.modes(at(31), at(35) >> 4, 15, at(62) >> 4, at(56) >> 5 & 3)
-            .best()
-            .filter(|_| self.has_link())
+        if self.has_link() {
+            self.modes(at(31), at(35) >> 4, 15, at(62) >> 4, at(56) >> 5 & 3)
+                .best()
+        } else {
+            None
+        }
     }
 
     pub fn supported(&self) -> Modes {

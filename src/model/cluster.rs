@@ -36,9 +36,10 @@ impl<'a> Snapshot<'a> {
 
     /// The sample that growth is measured from: the last of `since`, or else the first of several in `capture`.
     pub fn baseline(capture: &'a Capture, since: Option<&'a Capture>) -> Option<Self> {
-        since
-            .and_then(Self::last)
-            .or_else(|| Self::at(capture, 0).filter(|_| capture.samples.len() > 1))
+        match since.and_then(Self::last) {
+            None if capture.samples.len() > 1 => Self::at(capture, 0),
+            last => last,
+        }
     }
 
     pub fn fabric(self) -> Option<&'a FabricSample> {

@@ -24,7 +24,11 @@ impl Host {
 
 impl PortName {
     pub fn of(adapter: &Adapter, port: &Port) -> Self {
-        let address = adapter.pci.address().filter(|_| !adapter.is_software());
+        let address = if adapter.is_software() {
+            None
+        } else {
+            adapter.pci.address()
+        };
         Self {
             adapter: adapter.name.clone(),
             number: port.number,

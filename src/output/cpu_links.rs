@@ -196,9 +196,11 @@ impl<'a> LinkList<'a> {
             )
             .write(out)?;
             let of_channel = |channel, kind| {
+                if !verbose {
+                    return None;
+                }
                 it.events
                     .get(format!("vc{channel}_{kind}").as_str())
-                    .filter(|_| verbose)
                     .map(EventRow::rate)
             };
             let channels = (0..VIRTUAL_CHANNELS).filter_map(|channel| {

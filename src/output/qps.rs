@@ -202,7 +202,7 @@ impl<'a> QueuePairList<'a> {
             self.table()
         }
         .write(out)?;
-        if let Some(table) = self.driver_table().filter(|_| !by_process) {
+        if !by_process && let Some(table) = self.driver_table() {
             writeln!(out)?;
             table.write(out)?;
         }

@@ -146,10 +146,11 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
     })?;
     let (mut answer, mut silent) = (VendorAnswer::default(), Vec::new());
     let mut target = (
-        selector
-            .as_ref()
-            .and_then(|selector| selector.lid())
-            .filter(|_| observer.is_live()),
+        if observer.is_live() {
+            selector.as_ref().and_then(|selector| selector.lid())
+        } else {
+            None
+        },
         args.node.port,
     );
     let mut who = Unanswered {
@@ -197,7 +198,8 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
             }))
             .context("name a node")?;
         let node = &fabric.nodes[found.node];
-        (who.guid, who.name) = (node.guid, node.name.clone());
+        who.guid = node.guid;
+        who.name = node.name.clone();
         if !observer.is_live()
             && args.general
             && !args.xmit_wait

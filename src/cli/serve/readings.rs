@@ -43,11 +43,10 @@ impl Rendered {
             .inspect_err(|error| console::warn(&format!("{error:#}")))
             .ok()?;
         let failure = |diagnosis: &Diagnosis| {
-            diagnosis
-                .not_checked
-                .first()
-                .filter(|_| !diagnosis.complete)
-                .map(|gap| gap.reason.clone())
+            if diagnosis.complete {
+                return None;
+            }
+            Some(diagnosis.not_checked.first()?.reason.clone())
         };
         if let Some(gap) = failure(&diagnosis).filter(|gap| {
             before

@@ -166,9 +166,10 @@ fn has_a_leaf_for_each_rail(group: &Group) -> bool {
 /// Every host of a group lacks the same adapter, which more hosts elsewhere have.
 fn lacks_a_rail(site: &Site, group: &Group, kinds: &Kinds) -> Option<Fault> {
     let own = roles(group);
-    let own_kind = kinds
-        .get(&own)
-        .filter(|_| has_a_leaf_for_each_rail(group))?;
+    if !has_a_leaf_for_each_rail(group) {
+        return None;
+    }
+    let own_kind = kinds.get(&own)?;
     let family = family_of(site, group);
     let (fuller, _) = kinds.iter().find(|(other, families)| {
         let has_more = other.len() > own.len() && own.iter().all(|role| other.contains(role));

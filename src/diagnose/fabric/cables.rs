@@ -48,11 +48,10 @@ pub(super) fn check(
         .earlier
         .as_ref()
         .is_some_and(|before| before.gaps().is_empty());
-    let added: HashSet<&Link> = changes
-        .iter()
-        .filter(|_| was_whole)
-        .flat_map(|changes| &changes.added_links)
-        .collect();
+    let mut added: HashSet<&Link> = HashSet::new();
+    if was_whole && let Some(changes) = changes {
+        added.extend(&changes.added_links);
+    }
     let mut on_links = Vec::new();
     for link in view.cables() {
         let first_new = report.observations.len();

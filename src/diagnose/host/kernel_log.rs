@@ -15,10 +15,11 @@ use crate::{
 
 pub(super) fn check(host: &HostView, report: &mut Report) {
     match host.host.kernel_log {
-        Ok(_) => host
-            .adapters
-            .iter()
-            .for_each(|adapter| of_adapter(host, adapter, report)),
+        Ok(_) => {
+            for adapter in &host.adapters {
+                of_adapter(host, adapter, report);
+            }
+        }
         Err(_) if host.adapters.iter().all(|adapter| adapter.is_software()) => {}
         Err(Reason::Denied) => report.skip(
             Rule::AdapterFatal,
@@ -48,10 +49,11 @@ fn lines_about<'a>(
 }
 
 fn lines_of<'a>(host: &HostView<'a>, adapter: &'a Adapter) -> impl Iterator<Item = &'a KernelLine> {
-    let address = adapter
-        .pci
-        .address()
-        .filter(|_| !adapter.pci.is_subfunction);
+    let address = if adapter.pci.is_subfunction {
+        None
+    } else {
+        adapter.pci.address()
+    };
     lines_about(host, address.map(String::as_str), &adapter.name)
 }
 

@@ -202,10 +202,11 @@ impl<'a> HostView<'a> {
             .filter(has_address)
             .find(has_name)
             .or_else(|| {
-                expected
-                    .iter()
-                    .find(has_address)
-                    .filter(|_| may_go_by_address)
+                if may_go_by_address {
+                    expected.iter().find(has_address)
+                } else {
+                    None
+                }
             })
             .or_else(|| expected.iter().find(has_name))
     }

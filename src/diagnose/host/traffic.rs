@@ -121,19 +121,14 @@ pub(super) fn check(host: &HostView, history: &mut History, report: &mut Report)
         "packets found no receive buffer",
         &starved,
     ));
-    report.extend(
-        inform_of_growth(
-            Rule::ReceiveErrors,
-            "packets came that were damaged further upstream",
-            &[Concept::RemoteErrors],
-        )
-        .filter(|_| host.cluster.fabrics.is_empty())
-        .map(|observation| {
-            observation.scope(Scope::Fabric).action(
-                "These cables are fine. Find the cable that damages the packets with `doctor --fabric`.",
-            )
-        }),
-    );
+    // With a sweep, the fabric's rules trace these packets to their cable.
+    if host.cluster.fabrics.is_empty() {
+        let summary = "packets came that were damaged further upstream";
+        let action =
+            "These cables are fine. `doctor --fabric` finds the one that damages the packets.";
+        let observation = inform_of_growth(Rule::ReceiveErrors, summary, &[Concept::RemoteErrors]);
+        report.extend(observation.map(|it| it.scope(Scope::Fabric).action(action)));
+    }
     report.extend(old_errors(host, &up));
 }
 

@@ -134,7 +134,7 @@ fn wrong_lanes(phy: &Phy, direction: Direction) -> Vec<Wrong> {
             && !light.is_nothing();
         let how = if light.is_dark() && !is_faint {
             let is_missed = direction == Direction::Received && is_switched_on(lane);
-            usual.filter(|_| is_missed).map(|_| How::Dark)
+            (is_missed && usual.is_some()).then_some(How::Dark)
         } else if let Some(limits) = limits.filter(|limits| !limits.contains(light.0)) {
             Some(if light.0 < limits.low {
                 How::Below(Dbm(limits.low))

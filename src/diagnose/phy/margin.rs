@@ -86,7 +86,10 @@ impl Stage {
     fn excess(&self, errors: &BitErrors, phy: &Phy) -> Option<f64> {
         let count = (self.count)(errors);
         let ratio = count.ratio.filter(|ratio| *ratio > self.limit)?;
-        let Some(bits) = bits(errors, phy).filter(|_| self.comes_in_bursts) else {
+        if !self.comes_in_bursts {
+            return Some(ratio);
+        }
+        let Some(bits) = bits(errors, phy) else {
             return Some(ratio);
         };
         // Errors come in bursts, as when a link trains, so they are spread over NVIDIA's measuring time.
@@ -113,10 +116,11 @@ fn is_near_limit(bad_symbols: u8, margin: FecMargin) -> bool {
 /// With resending, codewords beyond repair are usual.
 fn thin_margin(errors: &BitErrors, phy: &Phy) -> Option<FecMargin> {
     let is_thin = |margin: &FecMargin| is_near_limit(margin.worst, *margin);
-    errors
-        .fec_margin()
-        .filter(is_thin)
-        .filter(|_| !phy.resends())
+    if !phy.resends() {
+        errors.fec_margin().filter(is_thin)
+    } else {
+        None
+    }
 }
 
 fn codewords_near_limit(margin: FecMargin, errors: &BitErrors) -> f64 {
@@ -158,7 +162,11 @@ pub(super) fn check(end: &End, limits: &Thresholds, purpose: Purpose) -> Option<
         return None;
     }
     let recent = phy.recent.as_ref();
-    let lifetime = phy.lifetime.as_ref().filter(|_| purpose != Purpose::Repair);
+    let lifetime = if purpose != Purpose::Repair {
+        phy.lifetime.as_ref()
+    } else {
+        None
+    };
     let mut evidence = Vec::new();
     for stage in stages(phy, limits) {
         let mut describe = |ratio: f64, period: String| {

@@ -59,7 +59,9 @@ pub(crate) fn verify(cluster: &Cluster, settings: &Settings, port: PortId) -> Ve
     Whereabouts::new(cluster).add_to_all(&mut report.observations);
 
     let mut diagnosis = report.finish("1 link".into(), cluster.window());
-    if let Some(link) = link.filter(|_| diagnosis.verdict == Verdict::Ok) {
+    if diagnosis.verdict == Verdict::Ok
+        && let Some(link) = link
+    {
         diagnosis.summary = passing(fabric, link);
     } else if let Some(worst) = diagnosis.findings.iter().find(|it| it.is_problem()) {
         diagnosis.summary = worst.summary.clone();

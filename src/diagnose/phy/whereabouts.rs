@@ -209,7 +209,7 @@ fn remarks(name: &str, phy: &Phy, rule: Rule) -> Vec<String> {
         lines.extend(phy.advice.as_ref().map(|advice| advice_line(name, advice)));
         lines.extend(light::received(name, phy));
     }
-    if let Some(reason) = phy.last_down.as_ref().filter(|_| went_down) {
+    if went_down && let Some(reason) = phy.last_down.as_ref() {
         lines.push(format!("{name} last went down for {reason}"));
     }
     lines

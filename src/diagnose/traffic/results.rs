@@ -141,7 +141,11 @@ impl Kind {
     fn of(test: &TrafficTest, flow: Flow) -> Self {
         let (from, to) = (&test.endpoints[flow.from], &test.endpoints[flow.to]);
         let is_loopback = flow.from == flow.to;
-        let line_gbps = from.line_gbps.zip(to.line_gbps).filter(|_| !is_loopback);
+        let line_gbps = if is_loopback {
+            None
+        } else {
+            from.line_gbps.zip(to.line_gbps)
+        };
         Self {
             is_ethernet: from.port.is_ethernet,
             is_software: from.software_of.is_some() || to.software_of.is_some(),

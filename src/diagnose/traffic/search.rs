@@ -176,12 +176,11 @@ impl<'a> Search<'a> {
             PathPart::Cable(link) if !link.is_vague() => [link, map.reversed(link)],
             _ => return false,
         };
-        let way_back = map.links(flow.reversed()).filter(|_| with_way_back);
-        let mut unseen = map
-            .links(flow)
-            .chain(way_back)
-            .filter(|(_, link)| link.is_vague());
-        unseen.any(|(_, own)| directions.iter().any(|link| own.may_be(*link)))
+        let may_take_it = |flow| {
+            let mut unseen = map.links(flow).filter(|(_, link)| link.is_vague());
+            unseen.any(|(_, own)| directions.iter().any(|link| own.may_be(*link)))
+        };
+        may_take_it(flow) || with_way_back && may_take_it(flow.reversed())
     }
 
     /// The candidate with the highest score.

@@ -452,7 +452,11 @@ impl Writer<'_> {
             }
         };
         let is_of_network = self.cause.adapters().next().is_none();
-        let path = names::path_label(self.map, result.flow).filter(|_| is_of_network);
+        let path = if is_of_network {
+            names::path_label(self.map, result.flow)
+        } else {
+            None
+        };
         format!(
             "{}{}: {outcome}",
             names::flow_label(self.map.test, result.flow),
@@ -463,12 +467,10 @@ impl Writer<'_> {
     /// Said only where one direction is at fault and the other is not.
     fn direction(&self) -> Option<String> {
         let cause = self.cause;
-        let only = cause
-            .suspects
-            .iter()
-            .exactly_one()
-            .ok()
-            .filter(|_| !cause.symptom.is_two_way())?;
+        if cause.symptom.is_two_way() {
+            return None;
+        }
+        let only = cause.suspects.iter().exactly_one().ok()?;
         match *only {
             PathPart::Sender(_) => Some("it shows only when the adapter sends".into()),
             PathPart::Receiver(own) if self.map.switches.leaf_of(own).is_none() => {
@@ -488,10 +490,8 @@ impl Writer<'_> {
         let mut lines = Vec::new();
         for own in self.cause.adapters().take(MOST_NAMED_CULPRITS) {
             let (endpoint, label) = (&test.endpoints[own], test.label(own));
-            if let Some(gid) = endpoint
-                .gid
-                .as_ref()
-                .filter(|_| self.cause.symptom == Symptom::Unreachable)
+            if self.cause.symptom == Symptom::Unreachable
+                && let Some(gid) = endpoint.gid.as_ref()
             {
                 lines.push(format!(
                     "{label} used GID index {}, which is {}",

@@ -112,11 +112,11 @@ impl<'a> Observer<'a> {
             live = Some(Live {
                 probe: Box::new(probe(&inputs, &plan)?),
                 due: Instant::now(),
-                in_band: inputs
-                    .fabric
-                    .options
-                    .clone()
-                    .filter(|_| plan.fabric.is_none() && !plan.cables.leaves_out_infiniband),
+                in_band: if plan.fabric.is_none() && !plan.cables.leaves_out_infiniband {
+                    inputs.fabric.options.clone()
+                } else {
+                    None
+                },
             });
         }
         let from = CaptureSet::open(&inputs.from)?;

@@ -280,7 +280,11 @@ impl Course<'_> {
             return None;
         }
         let outcome = self.crew.run(map.test, &[flow], true).pop()??;
-        outcome.gbps.filter(|_| outcome.setback.is_none())
+        if outcome.setback.is_none() {
+            outcome.gbps
+        } else {
+            None
+        }
     }
 
     fn run_rounds(&mut self, map: &PathMap, rounds: Vec<Vec<Flow>>, with_bandwidth: bool) {

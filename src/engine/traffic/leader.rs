@@ -69,7 +69,7 @@ impl<'a> Leader<'a> {
             meeting.wait_for_hosts(run.patience, &format!("did not join within {patience}"));
             let is_joined =
                 (roster.own + 1..roster.hosts.len()).any(|place| meeting.is_present(place));
-            if let Some(absence) = absences.first().filter(|_| !is_joined) {
+            if !is_joined && let Some(absence) = absences.first() {
                 bail!(
                     "{} {absence}, and no other host came here; this one may have started too late",
                     roster.hosts[0]

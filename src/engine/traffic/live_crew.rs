@@ -195,7 +195,7 @@ impl Crew for LiveCrew<'_> {
                     ..Outcome::default()
                 },
                 None => Outcome {
-                    gaps: gaps.filter(|_| with_bandwidth),
+                    gaps: if with_bandwidth { gaps } else { None },
                     ..sent[sender].take()??
                 },
             })

@@ -64,9 +64,10 @@ impl<'a> Router<'a> {
             .lid
             .map(Lid)
             .filter(|lid| fabric.port(to).lid == Some(*lid));
-        let path = lid
-            .filter(|_| !fabric.routes_adaptively)
-            .map(|lid| fabric.trace(from, to, lid));
+        let path = match lid {
+            Some(lid) if !fabric.routes_adaptively => Some(fabric.trace(from, to, lid)),
+            _ => None,
+        };
         let mut hops = Vec::new();
         if let Some(path) = path.filter(|path| path.broken.is_none()) {
             for links in path.hops.windows(2) {

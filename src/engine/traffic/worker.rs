@@ -124,10 +124,10 @@ impl Worker {
             } => Reply::Sent(side_by_side(
                 self.open.iter_mut().zip(is_sender),
                 |(end, is_sender)| {
-                    end.connection
-                        .as_mut()
-                        .filter(|_| is_sender)?
-                        .send(with_bandwidth)
+                    if !is_sender {
+                        return None;
+                    }
+                    end.connection.as_mut()?.send(with_bandwidth)
                 },
             )?),
             Order::Close => {

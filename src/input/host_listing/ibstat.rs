@@ -19,7 +19,10 @@ pub(super) fn read_line(host: &mut HostListing, place: &mut Place, line: &str) {
     if let Some(adapter) = ADAPTER.captures(line) {
         host.enter(place, TOOL, &adapter[1]);
     }
-    let Some((name, value)) = name_and_value(line).filter(|_| place.tool == TOOL) else {
+    if place.tool != TOOL {
+        return;
+    }
+    let Some((name, value)) = name_and_value(line) else {
         return;
     };
     if let Some(Ok(number)) = name.strip_prefix("port ").map(str::parse) {

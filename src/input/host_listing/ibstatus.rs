@@ -16,7 +16,10 @@ pub(super) fn read_line(host: &mut HostListing, place: &mut Place, line: &str) {
         host.enter(place, TOOL, &port[1]);
         place.port = port[2].parse().ok();
     }
-    let Some((name, value)) = name_and_value(line).filter(|_| place.tool == TOOL) else {
+    if place.tool != TOOL {
+        return;
+    }
+    let Some((name, value)) = name_and_value(line) else {
         return;
     };
     match name.as_str() {

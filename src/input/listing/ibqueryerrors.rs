@@ -125,7 +125,7 @@ impl Reader {
                 count: Count::stopping(value, bits),
             });
         }
-        let guid = Some(guid).filter(|_| !self.is_of_traffic);
+        let guid = if self.is_of_traffic { None } else { Some(guid) };
         builder.listing.ports.push(ListedPort {
             node,
             number,

@@ -138,7 +138,9 @@ fn sff8636(memory: Memory) -> Option<Module> {
             .iter()
             .all(|lane| lane.tx_dbm.is_none_or(Dbm::is_dark))
     {
-        lanes.iter_mut().for_each(|lane| lane.tx_dbm = None);
+        for lane in lanes.iter_mut() {
+            lane.tx_dbm = None;
+        }
     }
     // Cables without monitors leave all these bytes zero.
     if (34..58).all(|at| memory.byte(at) == 0) && memory.fitted(22).is_none() {
@@ -176,7 +178,7 @@ fn cmis(memory: Memory) -> Option<Module> {
     for lane in 0..8 {
         let monitor = |bit: u8, at: usize| {
             let word = memory.of_lane(paged(page, at + 2 * lane));
-            word.filter(|_| monitors & bit != 0)
+            if monitors & bit != 0 { word } else { None }
         };
         let is_absent = absent != 0xff && absent >> lane & 1 != 0;
         if !is_absent {

@@ -100,7 +100,11 @@ impl Phy {
         let Some(module) = &self.module else {
             return &[];
         };
-        let width = self.width.filter(|_| self.has_link == Some(true));
+        let width = if self.has_link == Some(true) {
+            self.width
+        } else {
+            None
+        };
         &module.lanes[..module
             .lanes
             .len()

@@ -64,7 +64,9 @@ impl<'a> CablePort<'a> {
                 if with_host {
                     name = format!("{} {name}", host.name);
                 }
-                if let Some(member) = self.phy.netdev.as_ref().filter(|_| port.bond.is_some()) {
+                if port.bond.is_some()
+                    && let Some(member) = self.phy.netdev.as_ref()
+                {
                     name += &format!(" ({member})");
                 }
                 name

@@ -66,7 +66,8 @@ impl<'a> CableReadings<'a> {
             };
             node.health = SwitchHealth::decode(&read.answers).map(Box::new);
             if let Some(health) = &mut node.health
-                && let Some(before) = self.before.filter(|_| self.is_news)
+                && self.is_news
+                && let Some(before) = self.before
             {
                 let earlier = before
                     .nodes

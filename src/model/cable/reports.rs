@@ -113,9 +113,11 @@ fn of_mlxlink(fields: &Fields) -> Phy {
         is_cage_empty,
         has_link,
         rate,
-        gbps: rate
-            .map(Rate::nominal_gbps)
-            .or(first_number(speed).filter(|_| speed.contains('G'))),
+        gbps: match rate {
+            Some(rate) => Some(rate.nominal_gbps()),
+            None if speed.contains('G') => first_number(speed),
+            None => None,
+        },
         width,
         fec: text(fields, "FEC"),
         lifetime: mlxlink_errors(fields),
@@ -262,7 +264,7 @@ fn ethtool_lanes(fields: &Fields) -> Vec<Lane> {
     for lane in 1..=MOST_LANES as u8 {
         let value = |names: &[&str]| {
             names.iter().find_map(|name| {
-                let alone = fields.get(name).filter(|_| lane == 1);
+                let alone = if lane == 1 { fields.get(name) } else { None };
                 first_number(alone.or(fields.get(&format!("{name} (Channel {lane})")))?)
             })
         };

@@ -129,7 +129,8 @@ impl PortCounters {
     }
 
     pub(super) fn measure_from(&mut self, earlier: &mut Self, window: Option<Duration>) {
-        (self.earlier, self.window) = (std::mem::take(earlier).now, window);
+        self.earlier = std::mem::take(earlier).now;
+        self.window = window;
     }
 
     pub fn is_empty(&self) -> bool {

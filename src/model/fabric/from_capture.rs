@@ -77,11 +77,13 @@ impl Fabric {
                 number: info.entry_port,
             })
             .filter(|local| has_port(&fabric, *local));
-        sample
+        for gap in sample
             .unanswered
             .iter()
             .filter(|gap| gap.node < sample.nodes.len())
-            .for_each(|gap| fabric.note_silence(gap));
+        {
+            fabric.note_silence(gap);
+        }
         fabric.apply_names(&NameMap::default());
         fabric.note_changed_links();
         if let Some(local) = fabric.local
@@ -142,7 +144,7 @@ impl Fabric {
         }
         self.unanswered.push(UnansweredQuery {
             node,
-            port: port.filter(|_| !is_whole_switch),
+            port: if is_whole_switch { None } else { port },
             attribute,
             reason,
         });
@@ -154,11 +156,9 @@ impl Fabric {
             return;
         }
         let mut by_guid: HashMap<_, Vec<usize>> = HashMap::new();
-        earlier
-            .nodes
-            .iter()
-            .enumerate()
-            .for_each(|(index, node)| by_guid.entry(node.guid).or_default().push(index));
+        for (index, node) in earlier.nodes.iter().enumerate() {
+            by_guid.entry(node.guid).or_default().push(index);
+        }
         for node in &mut self.nodes {
             // Nodes that share a GUID cannot be told apart.
             let Some(&[index]) = by_guid.get(&node.guid).map(Vec::as_slice) else {
@@ -167,7 +167,10 @@ impl Fabric {
             let old = &mut earlier.nodes[index];
             let window = elapsed
                 .and_then(|elapsed| (elapsed + node.counted_after).checked_sub(old.counted_after));
-            for old_port in old.ports.iter_mut().filter(|_| window.is_some()) {
+            if window.is_none() {
+                continue;
+            }
+            for old_port in &mut old.ports {
                 if let Ok(index) = node
                     .ports
                     .binary_search_by_key(&old_port.number, |port| port.number)
@@ -178,7 +181,8 @@ impl Fabric {
                 }
             }
         }
-        (self.window, self.earlier) = (elapsed, Some(Box::new(earlier)));
+        self.window = elapsed;
+        self.earlier = Some(Box::new(earlier));
     }
 }
 
@@ -244,12 +248,12 @@ fn decode_port(sample: &NodeSample, node: &NodeInfo, number: u8) -> FabricPort {
         None => Manager::Unknown,
     };
     FabricPort {
-        lid: info.lid().filter(|_| is_addressed),
+        lid: if is_addressed { info.lid() } else { None },
         lmc: info.lmc(),
         state: info.state(),
         physical_state: info.physical_state(),
         rate: info.active(),
-        mtu: info.mtu().filter(|_| info.has_link()),
+        mtu: if info.has_link() { info.mtu() } else { None },
         modes: Some((info.supported(), info.enabled())),
         manager: (is_addressed && info.runs_subnet_manager()).then_some(manager),
         ..port

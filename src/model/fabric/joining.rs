@@ -76,12 +76,10 @@ impl Fabric {
                     .push(Node::bare(listed.guid, listed.kind, &listed.description));
             }
             let Some(node) = place.map(|place| &mut self.nodes[place]) else {
-                differences.push(
-                    match listed.guid.filter(|_| listed.description.is_empty()) {
-                        Some(guid) => guid.to_string(),
-                        None => listed.description.clone(),
-                    },
-                );
+                differences.push(match listed.guid {
+                    Some(guid) if listed.description.is_empty() => guid.to_string(),
+                    _ => listed.description.clone(),
+                });
                 continue;
             };
             node.port_count = node.port_count.or(listed.port_count);

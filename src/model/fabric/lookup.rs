@@ -29,17 +29,20 @@ impl FromStr for Selector {
 impl Selector {
     /// Sixteen digits make a GUID, however small.
     pub fn lid(&self) -> Option<Lid> {
-        parse_number(&self.text)
-            .and_then(Lid::unicast)
-            .filter(|_| !self.is_guid && self.text.len() < 16)
+        if !self.is_guid && self.text.len() < 16 {
+            parse_number(&self.text).and_then(Lid::unicast)
+        } else {
+            None
+        }
     }
 
     pub fn guid(&self) -> Option<Guid> {
         let looks_like_one = self.text.len() == 16 || self.text.matches(':').count() == 3;
-        parse_number(&self.text)
-            .map(Guid)
-            .filter(|_| self.text.len() != 16)
-            .or_else(|| self.text.parse().ok().filter(|_| looks_like_one))
+        if looks_like_one {
+            self.text.parse().ok()
+        } else {
+            parse_number(&self.text).map(Guid)
+        }
     }
 }
 
@@ -234,7 +237,8 @@ impl Fabric {
             |number: u8| self.nodes[node].is_switch() || port.is_none_or(|port| port == number);
         let addressed = self
             .ports_of(node)
-            .find_map(|(id, it)| it.lid.filter(|_| is_wanted(id.number)).map(|lid| (id, lid)));
+            .filter(|(id, _)| is_wanted(id.number))
+            .find_map(|(id, port)| Some((id, port.lid?)));
         addressed.ok_or_else(|| {
             format!(
                 "{} has no LID; is a subnet manager running?",

@@ -181,7 +181,11 @@ impl Node {
     pub fn chip(&self) -> Option<SwitchChip> {
         let of_firmware = self.firmware.as_ref().map(|info| info.device_id);
         let mut ids = self.device_id.into_iter().chain(of_firmware);
-        ids.find_map(SwitchChip::of).filter(|_| self.is_switch())
+        if self.is_switch() {
+            ids.find_map(SwitchChip::of)
+        } else {
+            None
+        }
     }
 
     /// SHARP's, which is part of its switch and neither a host nor on a cable.

@@ -49,10 +49,11 @@ impl Node {
             .any(|word| self.name.contains(word))
             // One without a description is known by its GUID.
             || self.name.starts_with("0x");
-        self.name
-            .split_whitespace()
-            .next()
-            .filter(|_| self.kind == NodeKind::Adapter && !is_factory)
+        if self.kind == NodeKind::Adapter && !is_factory {
+            self.name.split_whitespace().next()
+        } else {
+            None
+        }
     }
 
     pub fn is_of_host(&self, name: &str) -> bool {
@@ -73,9 +74,9 @@ impl Node {
 
     /// A name that no other node has.
     pub fn label(&self) -> String {
-        match self.guid.filter(|_| self.shares_name) {
-            Some(guid) => format!("{} ({guid})", self.name),
-            None => self.shown_name().to_owned(),
+        match self.guid {
+            Some(guid) if self.shares_name => format!("{} ({guid})", self.name),
+            _ => self.shown_name().to_owned(),
         }
     }
 }
@@ -90,9 +91,9 @@ impl Fabric {
             && name
                 .chars()
                 .all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter));
-        match node.guid.filter(|_| !is_plain) {
-            Some(guid) => format!("{guid}/{}", id.number),
-            None => self.port_label(id),
+        match node.guid {
+            Some(guid) if !is_plain => format!("{guid}/{}", id.number),
+            _ => self.port_label(id),
         }
     }
 

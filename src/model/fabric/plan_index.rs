@@ -179,7 +179,7 @@ impl<'a> PlanIndex<'a> {
             .find(|adapter| !adapter.is_empty());
         // A host that is described by its name alone has an adapter of any name.
         let is_bare = nodes.len() == 1 && self.fabric.nodes[first].adapter_name().is_empty();
-        if let Some(adapter) = adapter.filter(|_| !is_bare) {
+        if !is_bare && let Some(adapter) = adapter {
             nodes.retain(|node| is_same_adapter(self.fabric.nodes[*node].adapter_name(), adapter));
             if nodes.is_empty() {
                 let host = self.fabric.nodes[first]
@@ -199,7 +199,13 @@ impl<'a> PlanIndex<'a> {
 
 /// A GUID alone, or after a name as in `Node::label`.
 fn split_off_guid(device: &str) -> (&str, Option<Guid>) {
-    let as_guid = |text: &str| text.parse().ok().filter(|_| text.len() >= 16);
+    let as_guid = |text: &str| {
+        if text.len() < 16 {
+            None
+        } else {
+            text.parse().ok()
+        }
+    };
     if let Some((name, guid)) = device
         .strip_suffix(')')
         .and_then(|rest| rest.rsplit_once(" ("))

@@ -80,11 +80,14 @@ impl Fabric {
             .iter()
             .filter_map(|(block, own)| Some((own, next.get(block)?)))
         {
-            own.bytes()
+            for (_, onward) in own
+                .bytes()
                 .iter()
                 .zip(next.bytes())
                 .filter(|(exit, _)| **exit == id.number)
-                .for_each(|(_, onward)| is_used[usize::from(*onward)] = true);
+            {
+                is_used[usize::from(*onward)] = true;
+            }
         }
         self.ports_of(entry.node)
             .map(|(onward, _)| onward)

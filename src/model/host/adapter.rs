@@ -210,17 +210,19 @@ impl Adapter {
 
     /// Outlives a rename where the adapter has a PCI address or a GUID.
     pub fn identity(&self) -> String {
-        let address = self
-            .pci
-            .address()
-            .filter(|_| !self.pci.is_subfunction && !self.is_software())
-            .map(|address| {
-                if self.is_smi {
-                    format!("{address}-smi")
-                } else {
-                    address.clone()
-                }
-            });
+        let owns_address = !self.pci.is_subfunction && !self.is_software();
+        let address = if owns_address {
+            self.pci.address()
+        } else {
+            None
+        };
+        let address = address.map(|address| {
+            if self.is_smi {
+                format!("{address}-smi")
+            } else {
+                address.clone()
+            }
+        });
         address
             .or_else(|| self.node_guid.map(|guid| guid.to_string()))
             .unwrap_or_else(|| self.name.clone())

@@ -206,9 +206,8 @@ impl Counters {
         ] {
             for (name, raw) in port.dir(dir).entries() {
                 let counter = self.add(source, Some(port_counters()), name, count_of(raw));
-                if let Some(bytes) = driver
-                    .and_then(|driver| driver.port_data_bytes)
-                    .filter(|_| counter.scale > 1)
+                if counter.scale > 1
+                    && let Some(bytes) = driver.and_then(|driver| driver.port_data_bytes)
                 {
                     counter.scale = bytes;
                 }

@@ -148,10 +148,10 @@ impl CpuLinks {
             .find(|reading| reading.totals == Err(Reason::Denied))
             .or_else(|| readings().next());
         self.absence().or_else(|| {
-            telling
-                .filter(|_| readings().all(|reading| reading.rate.is_err()))?
-                .failure
-                .clone()
+            if readings().any(|reading| reading.rate.is_ok()) {
+                return None;
+            }
+            telling?.failure.clone()
         })
     }
 }

@@ -108,7 +108,11 @@ impl Host {
             return Some(host);
         }
         host.has_rebooted = !now.same_boot(earlier);
-        host.window = now.since(earlier).filter(|_| now.same_boot(earlier));
+        host.window = if now.same_boot(earlier) {
+            now.since(earlier)
+        } else {
+            None
+        };
         for adapter in &mut host.adapters {
             if let Some(old) = before
                 .adapters

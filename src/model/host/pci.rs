@@ -148,9 +148,10 @@ impl Pci {
                 .map(|address| Hop::decode(&adapter.dir("pci").dir(address), Some(address)))
                 .collect(),
             id: id.map(|(vendor, device)| format!("{vendor:04x}:{device:04x}")),
-            parent: dir
-                .string("physfn")
-                .or_else(|| own.address.clone().filter(|_| is_subfunction)),
+            parent: match dir.string("physfn") {
+                None if is_subfunction => own.address.clone(),
+                parent => parent,
+            },
             own,
             is_subfunction,
             has_virtual_functions: dir.number("sriov_numvfs").is_ok_and(|count| count > 0),

@@ -113,7 +113,7 @@ impl Port {
                 ),
             ),
         };
-        let bond = bond.filter(|_| is_ethernet);
+        let bond = if is_ethernet { bond } else { None };
 
         let (mut rate_gbps, mut link) = dir
             .text("rate")
@@ -128,13 +128,21 @@ impl Port {
             None => netdev.as_ref().and_then(|netdev| netdev.speed_gbps),
         };
         if is_ethernet && lone_speed.is_some() && lone_speed != rate_gbps {
-            (rate_gbps, link) = (lone_speed, None);
+            rate_gbps = lone_speed;
+            link = None;
         }
         if !state.is_ok_and(|state| state != PortState::Down) {
-            (rate_gbps, link) = (None, None);
+            rate_gbps = None;
+            link = None;
         }
 
-        let on_infiniband = |name| dir.number(name).ok().filter(|_| !is_ethernet);
+        let on_infiniband = |name| {
+            if is_ethernet {
+                None
+            } else {
+                dir.number(name).ok()
+            }
+        };
         let attributes = Attributes::port(&device, number);
         let masks = by_netlink.and_then(|port| port.number::<u64>(attr::CAP_FLAGS));
         let second_mask = attributes
@@ -171,7 +179,7 @@ impl Port {
                 &device,
                 &dir,
                 driver,
-                netdev.as_ref().filter(|_| is_ethernet),
+                if is_ethernet { netdev.as_ref() } else { None },
                 bond.as_ref(),
             ),
             roce: RoceSettings::decode(&device, number, netdev.as_ref()),
@@ -210,9 +218,10 @@ impl Port {
             .gids
             .iter()
             .filter(|gid| !gid.address.is_unicast_link_local() && gid.kind != Some("roce_v1"));
-        usable
-            .filter(|_| self.is_ethernet())
-            .min_by_key(|gid| (gid.address.to_ipv4_mapped().is_none(), gid.index))
+        if !self.is_ethernet() {
+            return None;
+        }
+        usable.min_by_key(|gid| (gid.address.to_ipv4_mapped().is_none(), gid.index))
     }
 
     /// Its own netdev, and those that are stacked on it.
@@ -224,9 +233,12 @@ impl Port {
 
     /// The Ethernet netdevs that its cables are read through, unless another function stands for it.
     pub fn cabled_netdevs(&self) -> impl Iterator<Item = &Netdev> {
-        self.physical_netdevs()
-            .iter()
-            .filter(|_| self.is_ethernet() && self.cable_owner.is_none())
+        let has_own_cable = self.is_ethernet() && self.cable_owner.is_none();
+        if has_own_cable {
+            self.physical_netdevs().iter()
+        } else {
+            [].iter()
+        }
     }
 
     /// Its own netdev, or the members of its bond.
@@ -261,11 +273,10 @@ impl Port {
     /// The RDMA MTU, which on RoCE follows from the netdev's.
     pub fn mtu(&self) -> Option<u32> {
         let room = || {
-            self.netdev
-                .as_ref()
-                .filter(|_| self.is_ethernet())?
-                .mtu?
-                .checked_sub(ROCE_HEADER_BYTES)
+            if !self.is_ethernet() {
+                return None;
+            }
+            self.netdev.as_ref()?.mtu?.checked_sub(ROCE_HEADER_BYTES)
         };
         self.active_mtu.or_else(|| {
             room().and_then(|room| {
@@ -281,11 +292,10 @@ impl Port {
         if self.has_assumed_rate {
             return None;
         }
-        let own = self
-            .link
-            .filter(|_| !self.is_ethernet())
-            .map(Rate::data_gbps)
-            .or(self.rate_gbps)?;
+        let own = match self.link {
+            Some(link) if !self.is_ethernet() => link.data_gbps(),
+            _ => self.rate_gbps?,
+        };
         Some(
             self.bond
                 .as_ref()

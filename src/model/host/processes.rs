@@ -78,7 +78,11 @@ impl Process {
                 .or_else(|| parse_list(&field("status", "Mems_allowed_list:")?))
                 .unwrap_or_default(),
             pinned_bytes: number("status", "VmPin:").map(|kib| kib.saturating_mul(1024)),
-            memlock_limit: number("limits", "Max locked memory").filter(|_| !is_exempt),
+            memlock_limit: if is_exempt {
+                None
+            } else {
+                number("limits", "Max locked memory")
+            },
             may_lock_any_amount: is_exempt
                 || field("limits", "Max locked memory").is_some_and(|limit| limit == "unlimited"),
             ..Self::default()

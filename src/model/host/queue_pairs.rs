@@ -212,7 +212,10 @@ impl Resources {
                 let is_new = entry
                     .number::<u32>(id)
                     .is_none_or(|number| seen.insert((table, number)));
-                let Some(pid) = entry.number(attr::PID).filter(|_| is_new) else {
+                if !is_new {
+                    continue;
+                }
+                let Some(pid) = entry.number(attr::PID) else {
                     continue;
                 };
                 let process = self.processes.entry(pid).or_default();

@@ -46,11 +46,11 @@ fn endpoint(
     } else {
         port.capacity_gbps()
     };
-    let neighbour = port
-        .neighbours()
-        .exactly_one()
-        .ok()
-        .filter(|_| port.bond.is_none());
+    let neighbour = if port.bond.is_none() {
+        port.neighbours().exactly_one().ok()
+    } else {
+        None
+    };
     let mut endpoint = Endpoint {
         port: PortName::of(adapter, port),
         obstacle: obstacle(adapter, port),
@@ -59,7 +59,7 @@ fn endpoint(
         pkey_index: nccl.pkey_index,
         service_level: nccl.service_level,
         mtu: port.mtu().unwrap_or(1024),
-        line_gbps: line_gbps.filter(|_| has_line_to_itself),
+        line_gbps: if has_line_to_itself { line_gbps } else { None },
         model: adapter.model.clone(),
         software_of: adapter.is_software().then(|| kernel.to_owned()),
         shows_udp_port: adapter

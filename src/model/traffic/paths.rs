@@ -273,7 +273,8 @@ impl<'a> PathMap<'a> {
             // Packets may have ended here, so nothing further on is claimed for them.
             let is_next_to_last =
                 route.is_some_and(|route| route.is_whole) && last_answer + 2 == hops.len();
-            links.push(unseen(at, last.filter(|_| is_next_to_last)));
+            let far_end = if is_next_to_last { last } else { None };
+            links.push(unseen(at, far_end));
         }
         links
     }

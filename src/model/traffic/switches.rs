@@ -102,7 +102,9 @@ impl<'a> Joiner<'a> {
         if let Some(&Some(first)) = route.hops.first() {
             self.join(Alias::LeafOf(flow.from), Alias::of(first));
         }
-        if let Some(&Some(last)) = route.hops.last().filter(|_| route.is_whole) {
+        if route.is_whole
+            && let Some(&Some(last)) = route.hops.last()
+        {
             self.join(Alias::LeafOf(flow.to), Alias::of(last));
         }
         for (before, hop) in route.hops.iter().tuple_windows() {

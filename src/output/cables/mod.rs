@@ -149,7 +149,11 @@ impl<'a> Row<'a> {
     }
 
     fn badness(&self) -> Badness {
-        let errors = self.phy.newest_errors().filter(|_| !self.phy.is_down());
+        let errors = if self.phy.is_down() {
+            None
+        } else {
+            self.phy.newest_errors()
+        };
         let counts = errors
             .map(|it| [it.symbol, it.effective, it.raw])
             .unwrap_or_default();

@@ -142,7 +142,9 @@ pub(super) fn write(out: &mut dyn Write, row: &Row) -> io::Result<()> {
     let phy = row.phy;
     let mut form = Form::default();
     form.add("On the panel", row.panel_label.as_ref());
-    form.add("GUID", row.guid.filter(|_| row.netdev.is_none()));
+    if row.netdev.is_none() {
+        form.add("GUID", row.guid);
+    }
     form.add("Netdev", row.netdev);
     form.add("Far end", row.peer);
     form.add("Link", link(row));
@@ -153,7 +155,9 @@ pub(super) fn write(out: &mut dyn Write, row: &Row) -> io::Result<()> {
     if let Some(module) = row.module {
         form.add_module(module);
     }
-    form.add("Can carry", phy.cable_rate.filter(|_| !phy.is_cage_empty));
+    if !phy.is_cage_empty {
+        form.add("Can carry", phy.cable_rate);
+    }
     for (name, errors) in [("Lifetime BER", &phy.lifetime), ("Recent BER", &phy.recent)] {
         if let Some(errors) = errors {
             form.add_errors(name, errors);

@@ -42,10 +42,14 @@ impl PortChanged<'_> {
             (true, true) => format!(" is {state}."),
             (true, false) => " was told to shut down. It can no longer be reached from here, so that is not confirmed.".into(),
         };
-        if let Some(peer) = self.peer.filter(|_| self.disabled) {
+        if self.disabled
+            && let Some(peer) = self.peer
+        {
             text += &format!(" Its cable goes to {peer}.");
         }
-        if let Some(serial) = self.serial.filter(|_| self.disabled) {
+        if self.disabled
+            && let Some(serial) = self.serial
+        {
             text += &format!(" It holds serial {serial}.");
         }
         paragraph(out, "", &text)?;
@@ -73,10 +77,12 @@ pub fn write_verification(out: &mut dyn Write, verification: &Verification) -> i
         None => "UNKNOWN",
     };
     doctor::write_as(out, word, &verification.diagnosis)?;
+    if verification.passed == Some(false) {
+        return Ok(());
+    }
     let Some((provable, seconds)) = verification
         .provable_ber
         .zip(verification.diagnosis.window_seconds)
-        .filter(|_| verification.passed != Some(false))
     else {
         return Ok(());
     };

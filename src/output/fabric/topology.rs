@@ -86,10 +86,9 @@ impl<'a> TopologyList<'a> {
     pub fn new(fabric: &'a Fabric, around: &[Match]) -> Self {
         let list = Self::of_nodes(fabric);
         let mut ranks = vec![usize::MAX; fabric.nodes.len()];
-        list.nodes
-            .iter()
-            .enumerate()
-            .for_each(|(rank, node)| ranks[node.index] = rank);
+        for (rank, node) in list.nodes.iter().enumerate() {
+            ranks[node.index] = rank;
+        }
         let is_wanted = |Link(ends): &&Link| ends.iter().any(|end| end.is_within(around));
         let links = fabric.links.iter().filter(is_wanted).map(|&link| {
             let mut ends = link.0;
@@ -195,10 +194,8 @@ impl<'a> TopologyList<'a> {
             let rate = fabric.rate(row.link);
             let is_faster =
                 |best: &Rate| rate.is_some_and(|rate| best.data_gbps() > rate.data_gbps());
-            let note = match fabric
-                .best_rates(row.link)
-                .filter(|_| fabric.is_cable(row.link))
-            {
+            let note = match fabric.best_rates(row.link) {
+                _ if !fabric.is_cable(row.link) => String::new(),
                 Some((_, enabled)) if is_faster(&enabled) => format!("could do {enabled}"),
                 Some((supported, _)) if is_faster(&supported) => {
                     format!("capped below {supported}")

@@ -89,7 +89,9 @@ impl<'a> MarkedFabric<'a> {
         for &link in &fabric.links {
             marked.add_cable(fabric, link, false);
         }
-        if let Some(before) = fabric.earlier.as_deref().filter(|_| fabric.coverage.links) {
+        if fabric.coverage.links
+            && let Some(before) = fabric.earlier.as_deref()
+        {
             marked.add_losses(before);
         }
         for host in &contents.cluster.hosts {

@@ -27,13 +27,16 @@ const BRIGHTEST_DBM: f64 = 6.0;
 const MOST_PORTS: usize = 2;
 
 pub(super) fn of_finding(finding: &Finding, cable_ends: &[CablePort], trends: &Trends) -> Markup {
+    if !finding.is_problem() {
+        return html! {};
+    }
     let ports = finding
         .subjects
         .iter()
         .filter(|subject| subject.port.is_some());
     html! {
         div.plots {
-            @for port in ports.take(MOST_PORTS).filter(|_| finding.is_problem()) {
+            @for port in ports.take(MOST_PORTS) {
                 @if let Some(end) = cable_ends.iter().find(|end| is_at(port, end)) { (lanes(port, end.phy)) }
                 @if let Some(trend) = trends.of(port) {
                     (errors_over_time(port, trend.errors()))

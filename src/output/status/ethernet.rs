@@ -83,12 +83,15 @@ impl<'a> NeighbourStatus<'a> {
 fn dcb_missing(port: &Port) -> Option<Reason> {
     let first = port.physical_netdevs().first()?;
     let reason = first.dcb.as_ref()?.as_ref().err().copied();
-    reason.filter(|_| port.dcb().is_none())
+    if port.dcb().is_none() { reason } else { None }
 }
 
 impl<'a> RoceStatus<'a> {
     pub fn of(port: &'a Port) -> Option<Self> {
-        let netdev = port.netdev.as_ref().filter(|_| port.is_ethernet())?;
+        if !port.is_ethernet() {
+            return None;
+        }
+        let netdev = port.netdev.as_ref()?;
         let dcb = port.dcb();
         let entry = |(&dscp, &priority)| DscpPriority { dscp, priority };
         let is_managed_by_firmware = dcb.and_then(|dcb| dcb.is_managed_by_firmware);
@@ -120,7 +123,10 @@ impl<'a> RoceStatus<'a> {
 
 /// The same for `status -v`, as names and values.
 pub(super) fn fields(port: &Port) -> Vec<(&'static str, String)> {
-    let Some(netdev) = port.netdev.as_ref().filter(|_| port.is_ethernet()) else {
+    if !port.is_ethernet() {
+        return Vec::new();
+    }
+    let Some(netdev) = port.netdev.as_ref() else {
         return Vec::new();
     };
     let mut fields = Vec::new();

@@ -160,13 +160,13 @@ impl Status<'_> {
     }
 
     fn write_notes(&self, out: &mut dyn Write, mut lines: Vec<String>) -> io::Result<()> {
-        for reason in self
-            .skipped
-            .iter()
-            .map(|skipped| skipped.reason)
-            .unique()
-            .filter(|_| !self.adapters.is_empty())
-        {
+        // Without any adapter, the error already names those that were skipped.
+        let skipped = if self.adapters.is_empty() {
+            &[]
+        } else {
+            &self.skipped[..]
+        };
+        for reason in skipped.iter().map(|skipped| skipped.reason).unique() {
             let names = self
                 .skipped
                 .iter()

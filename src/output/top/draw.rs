@@ -112,12 +112,10 @@ impl Screen {
         if !self.message.is_empty() {
             return self.message.clone();
         }
-        let port = self
-            .port
-            .as_ref()
-            .filter(|_| self.view == View::Counters)
-            .map(|port| format!("{port}  "))
-            .unwrap_or_default();
+        let port = match &self.port {
+            Some(port) if self.view == View::Counters => format!("{port}  "),
+            _ => String::new(),
+        };
         let (paused, cursor) = (
             if self.is_paused { "PAUSED  " } else { "" },
             if self.is_typing { "_" } else { "" },

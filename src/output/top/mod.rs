@@ -155,7 +155,9 @@ impl Screen {
             _ => {}
         }
         if let Some(next) = next_view {
-            (self.view, self.filter, self.is_typing) = (next, String::new(), false);
+            self.view = next;
+            self.filter = String::new();
+            self.is_typing = false;
         }
         self.refresh();
         None

@@ -214,9 +214,9 @@ impl Screen {
 
 fn counter_row(host: &Host, counter: &Counter) -> Row {
     let rate = counter.per_second(host.window);
-    let weights = [Class::Traffic, Class::Congestion, Class::Error].map(|class| {
-        rate.filter(|_| counter.class() == Some(class))
-            .unwrap_or(0.0)
+    let weights = [Class::Traffic, Class::Congestion, Class::Error].map(|class| match rate {
+        Some(rate) if counter.class() == Some(class) => rate,
+        _ => 0.0,
     });
     let value = counter
         .value()
@@ -265,7 +265,11 @@ fn process_rows(host: &Host) -> Vec<Row> {
                 || format!("[{}]", module.unwrap_or("unknown")),
                 |(process, pid)| process.label(pid),
             );
-            let counted = process.filter(|_| !host.resources.has_unlisted_holdings);
+            let counted = if host.resources.has_unlisted_holdings {
+                None
+            } else {
+                process
+            };
             let [cqs, mrs] = [
                 counted.map(|it| it.completion_queues),
                 counted.map(|it| it.memory_regions),
@@ -297,37 +301,37 @@ fn process_rows(host: &Host) -> Vec<Row> {
 }
 
 fn cpu_link_rows(host: &Host) -> impl Iterator<Item = Row> {
-    host.cpu_links
-        .links
-        .iter()
-        .filter(|_| host.cpu_links.failure().is_none())
-        .map(|link| {
-            let rate = |rate: Option<f64>, unit| rate.map(|rate| words::rate(rate, unit));
-            let [errors, retries] = [link.seen(|pmu| &pmu.errors), link.seen(|pmu| &pmu.retries)]
-                .map(|seen| seen.map(|(count, _)| count));
-            let sent = rate(link.per_second(|pmu| &pmu.tx_bytes), "B")
-                .or(rate(link.per_second(|pmu| &pmu.blocks), "blocks"));
-            Row {
-                cells: vec![
-                    link.label(),
-                    cell(link.load().map(words::percent)),
-                    cell(sent),
-                    cell(rate(link.per_second(|pmu| &pmu.rx_bytes), "B")),
-                    growth(errors),
-                    growth(retries),
-                ],
-                weights: [
-                    link.load().unwrap_or(0.0),
-                    retries.unwrap_or(0) as f64,
-                    errors.unwrap_or(0) as f64,
-                ],
-                is_lit: errors > Some(0),
-                detail: [link.target.pmu.as_str()]
-                    .into_iter()
-                    .chain(link.target.family.and_then(|family| family.note.as_deref()))
-                    .join(": "),
-            }
-        })
+    let links = match host.cpu_links.failure() {
+        Some(_) => &[],
+        None => &host.cpu_links.links[..],
+    };
+    links.iter().map(|link| {
+        let rate = |rate: Option<f64>, unit| rate.map(|rate| words::rate(rate, unit));
+        let [errors, retries] = [link.seen(|pmu| &pmu.errors), link.seen(|pmu| &pmu.retries)]
+            .map(|seen| seen.map(|(count, _)| count));
+        let sent = rate(link.per_second(|pmu| &pmu.tx_bytes), "B")
+            .or(rate(link.per_second(|pmu| &pmu.blocks), "blocks"));
+        Row {
+            cells: vec![
+                link.label(),
+                cell(link.load().map(words::percent)),
+                cell(sent),
+                cell(rate(link.per_second(|pmu| &pmu.rx_bytes), "B")),
+                growth(errors),
+                growth(retries),
+            ],
+            weights: [
+                link.load().unwrap_or(0.0),
+                retries.unwrap_or(0) as f64,
+                errors.unwrap_or(0) as f64,
+            ],
+            is_lit: errors > Some(0),
+            detail: [link.target.pmu.as_str()]
+                .into_iter()
+                .chain(link.target.family.and_then(|family| family.note.as_deref()))
+                .join(": "),
+        }
+    })
 }
 
 fn finding_rows(diagnosis: &Diagnosis) -> impl Iterator<Item = Row> {

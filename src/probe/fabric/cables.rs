@@ -150,8 +150,10 @@ impl Pass<'_> {
             }
         } else if let Some(device) = self.meet(sample, node, info, ports) {
             self.ask(device, Register::PortNumber, ChipPort(1), 0);
-            for register in OF_SWITCH.into_iter().filter(|_| is_whole) {
-                self.ask(device, register, ChipPort::NONE, 0);
+            if is_whole {
+                for register in OF_SWITCH {
+                    self.ask(device, register, ChipPort::NONE, 0);
+                }
             }
         }
     }

@@ -132,8 +132,10 @@ impl Sweep<'_> {
 
     pub(super) fn explore_port(&mut self, node: usize, port: u8) {
         if port == 0 {
-            return (1..=self.infos[node].port_count)
-                .for_each(|port| self.ask(Question::Port(node, port, Attribute::PortInfo)));
+            for port in 1..=self.infos[node].port_count {
+                self.ask(Question::Port(node, port, Attribute::PortInfo));
+            }
+            return;
         }
         let sample = &self.sample.nodes[node];
         let Some(info) = sample.port_info(port).filter(|info| info.has_link()) else {
@@ -246,9 +248,11 @@ impl Sweep<'_> {
         let fresh = routes.filter(|(_, route)| {
             route.len() <= MAX_HOPS && !tried.iter().any(|old| route.starts_with(old))
         });
-        let Some((_, route)) = fresh
-            .min_by_key(|(through_silent, route)| (*through_silent, route.len()))
-            .filter(|_| tried.len() < MAX_ROUTES_PER_NODE)
+        if tried.len() >= MAX_ROUTES_PER_NODE {
+            return false;
+        }
+        let Some((_, route)) =
+            fresh.min_by_key(|(through_silent, route)| (*through_silent, route.len()))
         else {
             return false;
         };

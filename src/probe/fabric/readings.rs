@@ -74,10 +74,10 @@ impl Sweep<'_> {
     /// Starts on what is asked at a port's own LID: a switch's port 0, or any port of another node.
     pub(super) fn read_agent(&mut self, node: usize, port: u8) {
         let sample = &self.sample.nodes[node];
-        let Some(info) = sample
-            .port_info(port)
-            .filter(|_| sample.agent_port(port) == port)
-        else {
+        if sample.agent_port(port) != port {
+            return;
+        }
+        let Some(info) = sample.port_info(port) else {
             return;
         };
         let runs_manager = info.runs_subnet_manager();

@@ -337,10 +337,12 @@ impl<'a, T> Window<'a, T> {
             && class != Class::Mellanox
             && !job.request.is_set
             && !agent.is_slow;
-        let hurried = channel
-            .round_trip
-            .filter(|_| may_hurry)
-            .map(|trip| (trip * 20).max(SHORTEST_TIMEOUT).min(self.limits.timeout));
+        let hurried = match channel.round_trip {
+            Some(trip) if may_hurry => {
+                Some((trip * 20).max(SHORTEST_TIMEOUT).min(self.limits.timeout))
+            }
+            _ => None,
+        };
         if job.attempts == 0 {
             job.answers_before = agent.answers;
         }
@@ -404,9 +406,11 @@ impl<'a, T> Window<'a, T> {
             {
                 let mut pause = BUSY_PAUSE * (1 << job.deferrals);
                 if let Status::Redirected(redirect) = deferral {
-                    (agent.redirect, pause) = (Some(redirect), Duration::ZERO);
+                    agent.redirect = Some(redirect);
+                    pause = Duration::ZERO;
                 }
-                (job.attempts, job.deferrals) = (job.attempts - 1, job.deferrals + 1);
+                job.attempts -= 1;
+                job.deferrals += 1;
                 return self.paused.push((job, now + pause));
             }
             None | Some(Status::Garbled) if may_retry => {
@@ -458,9 +462,11 @@ impl Channel {
         );
         self.answers += 1;
         if was_retry {
-            (self.width, self.answers) = (self.width.div_ceil(2), 0);
+            self.width = self.width.div_ceil(2);
+            self.answers = 0;
         } else if self.answers >= ANSWERS_PER_WIDENING {
-            (self.width, self.answers) = ((self.width + 1).min(self.limit), 0);
+            self.width = (self.width + 1).min(self.limit);
+            self.answers = 0;
         }
     }
 }

@@ -174,7 +174,8 @@ impl Lane {
     fn work_if_unattended(&self) {
         let mut state = self.state();
         if state.threads == 0 {
-            (state.threads, state.progress) = (1, Instant::now());
+            state.threads = 1;
+            state.progress = Instant::now();
             self.work(state);
         }
     }

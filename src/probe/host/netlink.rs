@@ -51,12 +51,10 @@ pub(super) fn read_port_counters(
     number: &str,
     in_sysfs: bool,
 ) {
-    let Some(number) = number
-        .parse()
-        .map(u32::to_le_bytes)
-        .ok()
-        .filter(|_| pass.is_this_kernel)
-    else {
+    if !pass.is_this_kernel {
+        return;
+    }
+    let Some(number) = number.parse().map(u32::to_le_bytes).ok() else {
         return;
     };
     ask_about(

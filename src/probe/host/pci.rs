@@ -156,10 +156,9 @@ pub(super) fn read(lane: &Lane, Function { dir, bridges, .. }: &Function, source
                     .iter()
                     .any(|end| name.ends_with(end))
         };
-        lane.list(&chip)
-            .iter()
-            .filter(is_wanted)
-            .for_each(|name| lane.file(chip.join(name)));
+        for name in lane.list(&chip).iter().filter(is_wanted) {
+            lane.file(chip.join(name));
+        }
     }
 }
 

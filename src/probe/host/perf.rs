@@ -50,9 +50,9 @@ impl Perf {
                 pmu::RUN.into(),
                 Raw::Text(format!("{} {}", std::process::id(), jiff::Timestamp::now())),
             );
-            targets
-                .iter()
-                .for_each(|target| perf.open_target(target, pass.is_this_kernel));
+            for target in &targets {
+                perf.open_target(target, pass.is_this_kernel);
+            }
         }
         perf
     }
@@ -141,9 +141,9 @@ fn describe(lane: &Lane, pass: &Pass, asked: &[String]) {
             read_cpu_list(lane, pass, list, usize::MAX);
         }
         for dir in [pmu.join("format"), pmu.join("events")] {
-            lane.list(&dir)
-                .iter()
-                .for_each(|name| lane.file(dir.join(name)));
+            for name in &lane.list(&dir) {
+                lane.file(dir.join(name));
+            }
         }
     }
     if !asked.is_empty() {
@@ -167,11 +167,9 @@ fn open_event(kind: u32, config: &Config, cpu: u32, leader: Option<&File>) -> io
         | abi::PERF_FORMAT_TOTAL_TIME_RUNNING
         | abi::PERF_FORMAT_GROUP;
     let mut attributes = abi::perf_event_attr::default();
-    (attributes.type_, attributes.size, attributes.read_format) = (
-        kind,
-        size_of::<abi::perf_event_attr>() as u32,
-        read_format.into(),
-    );
+    attributes.type_ = kind;
+    attributes.size = size_of::<abi::perf_event_attr>() as u32;
+    attributes.read_format = read_format.into();
     [
         attributes.config,
         attributes.__bindgen_anon_3.config1,

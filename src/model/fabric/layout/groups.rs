@@ -178,7 +178,7 @@ fn group(hosts: &[CabledHost], places: Vec<usize>, others: &mut Vec<usize>) -> G
     for (role, leaves) in leaves {
         let is_usual =
             usual_roles.contains(&role) || leaves.len() > 1 && 2 * leaves.len() >= members.len();
-        if let Some((leaf, agreed)) = commonest(leaves).filter(|_| is_usual) {
+        if is_usual && let Some((leaf, agreed)) = commonest(leaves) {
             let role = role.to_owned();
             rails.push(Rail { role, leaf, agreed });
         }
