@@ -85,7 +85,10 @@ pub(super) fn check(
             .copied()
             .filter(|Link(ends)| ends.iter().any(has_survived))
             .collect_vec();
-        if !boundary.is_empty() && boundary.iter().all(|link| down.contains(link)) {
+        let is_cut = |link: &Link| {
+            down.contains(link) || was.is_judged(*link) && changes.is_replugged(now, *link)
+        };
+        if !boundary.is_empty() && boundary.iter().all(is_cut) {
             let cables = links.iter().map(|link| was.cable_component(*link));
             add(
                 &links,
@@ -187,7 +190,7 @@ fn missing_nodes(
     let verb = if lost.len() == 1 { "is" } else { "are" };
     let summary = format!("{} {verb} gone from the fabric", was.names(lost));
     let links = words::list(boundary.iter().map(|link| before.link_label(*link)));
-    let mut evidence = vec![format!("every link to it is down: {links}")];
+    let mut evidence = vec![format!("it has lost every link: {links}")];
     if !switches.is_empty() && !adapters.is_empty() {
         let count = words::count(adapters.len(), "node");
         evidence.push(format!(

@@ -87,6 +87,15 @@ impl Changes {
         ends.iter().any(is_down)
     }
 
+    /// Whether an end of this earlier link has another cable now, in a reading that has no gaps to hide the old one.
+    pub fn is_replugged(&self, now: &Fabric, Link(ends): Link) -> bool {
+        let has_peer = |end: &PortId| {
+            self.port_now(now, *end)
+                .is_some_and(|id| now.port(id).peer.is_some())
+        };
+        now.unanswered.is_empty() && now.other_gaps.is_empty() && ends.iter().any(has_peer)
+    }
+
     fn compare_nodes(&mut self, before: &Fabric, now: &Fabric) {
         let mut known: HashSet<usize> = self.now_at.iter().flatten().copied().collect();
         for old in 0..before.nodes.len() {
