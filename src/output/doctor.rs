@@ -74,13 +74,18 @@ pub fn write_finding(out: &mut dyn Write, mark: &str, finding: &Finding) -> io::
         &finding.summary,
         &finding.rule,
     )?;
-    finding
-        .evidence
-        .iter()
-        .take(Finding::SHOWN_EVIDENCE)
-        .try_for_each(|line| paragraph(out, INDENT, &abridged(line)))?;
-    if let Some(more @ 1..) = finding.evidence.len().checked_sub(Finding::SHOWN_EVIDENCE) {
-        writeln!(out, "{INDENT}and {more} more (see --json)")?;
+    let all = finding.evidence.len();
+    // One more line takes no more room than saying that it was left out.
+    let shown = if all <= Finding::SHOWN_EVIDENCE + 1 {
+        all
+    } else {
+        Finding::SHOWN_EVIDENCE
+    };
+    for line in &finding.evidence[..shown] {
+        paragraph(out, INDENT, &abridged(line))?;
+    }
+    if shown < all {
+        writeln!(out, "{INDENT}and {} more lines (see --json)", all - shown)?;
     }
     paragraph(out, INDENT, &abridged(&finding.action))
 }

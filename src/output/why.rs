@@ -86,7 +86,7 @@ pub fn write(out: &mut dyn Write, inquiry: &Inquiry) -> io::Result<()> {
         None => paragraph(out, &lead, &words::abridged(&inquiry.summary))?,
     }
     if let Some(first) = &inquiry.first_failure {
-        paragraph(out, "", &format!("{}  {}", first.place, first.text))?;
+        paragraph(out, "", &format!("{} reads: {}", first.place, first.text))?;
     }
     let story = inquiry.story();
     if !story.is_empty() {

@@ -16,7 +16,7 @@ use crate::{
     engine::{
         CablePlan, Changed, Plan, PortChange, Schedule, WriteConsent, cables_at, keep_cables,
     },
-    model::{Cluster, Fabric, Match, PortId},
+    model::{Cluster, Fabric, Match, Node, PortId},
     output::fabric::{
         End,
         repair::{PortChanged, write_verification},
@@ -123,8 +123,15 @@ fn change(
         let link = change
             .link
             .map(|link| format!(", of the link {}", fabric.link_label(link)));
+        let far_node = fabric
+            .peer_of(change.port)
+            .map(|peer| &fabric.nodes[peer.node]);
+        let harm = match far_node.and_then(Node::host_name) {
+            Some(host) if disabled => format!(", which the jobs on {host} would lose"),
+            _ => String::new(),
+        };
         format!(
-            "this would {verb} {}{}; add --write to do it",
+            "this would {verb} {}{}{harm}; add --write to do it",
             fabric.port_label(change.port),
             link.unwrap_or_default()
         )

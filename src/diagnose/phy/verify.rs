@@ -17,7 +17,7 @@ use crate::{
     },
     input::{Settings, Thresholds},
     model::{CablePort, Cluster, Fabric, Link, Phy, PortId, Sight},
-    types::words,
+    types::{PhysicalState, words},
 };
 
 /// With no error in n bits, the ratio is below 3/n, with 95% confidence.
@@ -104,13 +104,18 @@ fn down(view: &FabricView, port: PortId) -> Observation {
     let summary = format!("{} is down", view.fabric.port_label(port));
     let cable = CableId::of_end(view.fabric, port);
     let state = view.fabric.port(port).physical_state;
+    let action = if state == Some(PhysicalState::Disabled) {
+        let port = view.fabric.port_argument(port);
+        format!("Switch it on with `rdmascope fabric enable {port} --write`, and verify again.")
+    } else {
+        "A link can take a minute to come up, so verify again. If it stays down, reseat both ends, and \
+     see that the far end is on: for a host, run `rdmascope doctor` there.".into()
+    };
     Observation::new(Rule::PortDown, Critical, [view.subject(port)], summary)
         .scope(Scope::Fabric)
         .about(Component::Cable(cable))
         .evidence(state.map(|state| format!("its physical state is {state}")))
-        .action(
-            "Enable it if it is disabled, or check the cable. A link can take a minute to come up.",
-        )
+        .action(action)
 }
 
 fn bits(cable: &Cable) -> Option<f64> {
@@ -219,7 +224,7 @@ impl Count {
         let allowed = limit * self.bits;
         let ratio = self.errors as f64 / self.bits;
         let line = format!(
-            "{} {}: a ratio of {ratio:.1e}, limit {limit:.1e}",
+            "{} {}: a ratio of {ratio:.1e}, and a repaired link must stay below {limit:e}",
             words::number(self.errors),
             self.what
         );

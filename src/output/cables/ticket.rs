@@ -112,12 +112,16 @@ impl Form {
                 .histogram
                 .iter()
                 .filter(|bin| bin.codewords > 0 && bin.fewest > 0);
-            let worst = bins
-                .tail(3)
-                .map(|bin| format!("{} with {}", words::number(bin.codewords), bin.fewest));
+            let worst = bins.tail(3).map(|bin| {
+                format!(
+                    "{} in {}",
+                    bin.fewest,
+                    words::count(bin.codewords, "codeword")
+                )
+            });
             let mut text = format!("{} of {} symbols left", margin.symbols(), margin.repairable);
             if margin.worst > 0 {
-                text += &format!(" (codewords: {} bad)", worst.format(", "));
+                text += &format!(" (bad symbols: {})", worst.format(", "));
             }
             self.add("  FEC margin", Some(text));
         }
