@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::Scope;
 use crate::{
+    catalog::Rule,
     model::{Adapter, Fabric, Host, Node, Port, PortId},
     types::Guid,
 };
@@ -42,6 +43,14 @@ pub(super) enum Component {
         hostlist: String,
         difference: String,
     },
+}
+
+/// Observations with the same cause become one finding.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Cause {
+    pub component: Component,
+    /// Set where the component can have several faults with cures of their own.
+    pub rule: Option<Rule>,
 }
 
 /// A cable, named in a way that outlives a rename.

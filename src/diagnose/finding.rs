@@ -5,6 +5,7 @@ use std::{fmt, net::IpAddr, time::Duration};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::component::Cause;
 use crate::{
     catalog::Rule,
     model::{Adapter, CablePort, Host, Node, Place, Port},
@@ -88,6 +89,9 @@ pub struct Finding {
     /// The rules that found it critical. `rule` is only the one that leads.
     #[serde(skip)]
     pub(crate) critical_rules: Vec<Rule>,
+    /// Findings with the same one are about the same fault, whichever of its signs leads.
+    #[serde(skip)]
+    pub(super) cause: Option<Cause>,
 }
 
 impl Subject {
@@ -200,16 +204,6 @@ impl Finding {
             Some((summary, age)) if age.ends_with(" ago)") => summary,
             _ => &self.summary,
         }
-    }
-
-    /// Whether it says all that `other` does, though another of its signs may lead.
-    pub(super) fn tells(&self, other: &Self) -> bool {
-        let is_said = self.summary == other.summary
-            || self.evidence.contains(&format!("also: {}", other.summary));
-        let has_its_evidence = !other.evidence.is_empty()
-            && other.subjects.iter().all(|it| self.subjects.contains(it))
-            && other.evidence.iter().all(|it| self.evidence.contains(it));
-        is_said || has_its_evidence
     }
 
     pub(crate) fn is_problem(&self) -> bool {

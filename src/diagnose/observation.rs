@@ -5,7 +5,7 @@ use std::{
     collections::{HashMap, hash_map::Entry},
 };
 
-use super::{Finding, Scope, Severity, Subject, component::Component};
+use super::{Finding, Scope, Severity, Subject, component::Cause, component::Component};
 use crate::catalog::Rule;
 
 #[derive(Clone, Debug)]
@@ -33,14 +33,6 @@ pub(super) struct Observation {
     pub far_host: Option<String>,
     /// The rules of the critical observations that it has taken in.
     pub also_critical: Vec<Rule>,
-}
-
-/// Observations with the same cause become one finding.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Cause {
-    component: Component,
-    /// Set where the component can have several faults with cures of their own.
-    rule: Option<Rule>,
 }
 
 /// Sorts the worst first, then the rule that is nearer to a root cause, then the view with both ends.
@@ -191,6 +183,7 @@ impl Observation {
     }
 
     pub fn into_finding(mut self) -> Finding {
+        let cause = self.cause();
         if self.severity == Severity::Critical {
             self.also_critical.push(self.rule);
         }
@@ -202,6 +195,7 @@ impl Observation {
         self.evidence.splice(at..at, self.whereabouts);
         Finding {
             critical_rules: self.also_critical,
+            cause,
             rule: self.rule.to_string(),
             severity: self.severity,
             scope: self.scope,

@@ -129,10 +129,12 @@ fn in_fabric<'a>(subject: &Subject, fabric: &'a Fabric) -> Option<Seen<'a>> {
     })
 }
 
-/// It is zero only if no counter can hide an error, as a full one does.
+/// It is zero only if no counter can hide an error, as a full or unread one does.
 fn largest(counters: impl Iterator<Item = Option<Growth>>) -> Option<u64> {
     let growths = counters.flatten().collect_vec();
     let most = growths.iter().map(|growth| growth.at_least()).max()?;
-    let is_blind = growths.contains(&Growth::Unknown(Reason::Saturated));
+    let is_blind = growths
+        .iter()
+        .any(|growth| matches!(growth, Growth::Unknown(reason) if *reason != Reason::Unsupported));
     (most > 0 || !is_blind).then_some(most)
 }

@@ -23,6 +23,7 @@ mod node_names;
 mod other_tools;
 mod plans;
 mod qps;
+mod report;
 mod roce;
 mod roles;
 mod saved_tests;

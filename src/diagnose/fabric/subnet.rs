@@ -131,7 +131,12 @@ fn no_master(view: &FabricView, standbys: Vec<usize>, waiting_links: usize) -> O
             words::list(view.labels(&standbys))
         ));
     }
-    let summary = "the fabric has no master subnet manager".into();
+    let fabric = if view.cluster.fabrics.len() > 1 {
+        view.fabric.label()
+    } else {
+        "the fabric".into()
+    };
+    let summary = format!("{fabric} has no master subnet manager");
     view.observe(Rule::SubnetManager, Critical, standbys, summary)
         .evidence(evidence)
         .about(Component::Subnet(Some(view.subnet)))

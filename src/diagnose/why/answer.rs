@@ -10,6 +10,7 @@ use super::{
     endpoints::{Endpoint, EndpointIndex},
     inquiry::{Confidence, FirstFailure, FollowedFailure, Inquiry, LikelyCause},
     investigation::Investigation,
+    others,
     pair::Pair,
     paths::CERTAIN,
     proofs, proposal, remarks, slowness,
@@ -36,8 +37,8 @@ const ONLY_THE_LOG: &str = "only the log was read. To confirm a cause, run this 
     hosts, or give their captures with --from";
 const NAME_THE_HOSTS: &str =
     "the job's hosts are not known, so their paths were not searched; name them with --hosts";
-const NEXT_TIME: &str = "next time, capture the fabric and the job's hosts before it starts and right \
-    after it fails; rdmascope-baseline.timer keeps the first";
+const NEXT_TIME: &str = "if there are captures from before the failure, give them with --since. \
+    rdmascope-baseline.timer keeps such captures for next time";
 const SAY_MORE: &str = "give the output of all ranks, with standard error. NCCL_DEBUG=INFO makes NCCL \
     say what it uses and why it fails";
 
@@ -185,6 +186,13 @@ fn inquiry(
             words::list(detours)
         ));
     }
+    let others = others::find(
+        &diagnosis.findings,
+        &suspects,
+        investigation,
+        pairs,
+        complete,
+    );
     let worst = suspects
         .iter()
         .map(|suspect| suspect.finding.severity)
@@ -206,6 +214,7 @@ fn inquiry(
         findings: diagnosis.findings.clone(),
         not_checked: diagnosis.not_checked.clone(),
         route: investigation.route(),
+        others,
     }
 }
 

@@ -36,6 +36,17 @@ pub(crate) struct Inquiry {
     pub not_checked: Vec<NotChecked>,
     #[serde(skip)]
     pub route: Vec<RouteLink>,
+    /// The findings that are no part of a suspect.
+    #[serde(skip)]
+    pub others: Vec<OtherFinding>,
+}
+
+#[derive(Debug)]
+pub(crate) struct OtherFinding {
+    /// Its place in `findings`.
+    pub place: usize,
+    /// The failed connections are known not to depend on it.
+    pub is_off_the_path: bool,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -117,12 +128,6 @@ pub(crate) enum Confidence {
 impl Inquiry {
     pub fn class(&self) -> Option<FailureClass> {
         self.first_failure.as_ref()?.class
-    }
-
-    /// The findings that are no part of a suspect.
-    pub fn other_findings(&self) -> impl Iterator<Item = &Finding> {
-        let is_suspect = |finding| self.suspects.iter().any(|it| it.finding.tells(finding));
-        self.findings.iter().filter(move |it| !is_suspect(it))
     }
 
     pub fn has_likely_suspect(&self) -> bool {

@@ -11,14 +11,14 @@ use super::{
     endpoints::EndpointIndex,
     gids, memlock, mtus,
     pair::Pair,
-    paths::{CERTAIN, Paths, RouteLink, UNSURE},
+    paths::{CERTAIN, Dependencies, Paths, RouteLink, UNSURE},
     proofs, shared_leaf,
     suspects::{Accuser, Tally},
     weak_signs::WeakSigns,
 };
 use crate::{
     catalog::{FailureClass, Rule, Sign},
-    diagnose::{Observation, fabric::FabricView},
+    diagnose::{Component, Observation, fabric::FabricView},
     input::JobLog,
     types::hostlist::HostSet,
 };
@@ -32,6 +32,8 @@ pub(super) struct Investigation<'a> {
     pub tally: Tally,
     /// The links of all the pairs' routes, in the later reading.
     route: BTreeSet<RouteLink>,
+    /// All that some pair depends on, or would if the fabric routed adaptively.
+    pub reached: HashSet<Component>,
 }
 
 impl<'a> Investigation<'a> {
@@ -58,6 +60,7 @@ impl<'a> Investigation<'a> {
             weak_signs: WeakSigns::new(cluster, views),
             tally,
             route: BTreeSet::new(),
+            reached: HashSet::new(),
         }
     }
 
@@ -174,7 +177,7 @@ impl<'a> Investigation<'a> {
             }
             self.weigh_weak_signs(accuser, &dependencies.route);
         }
-        self.route.extend(dependencies.route);
+        self.keep(dependencies);
     }
 
     /// Searches all that the job's hosts depend on, as if the first failure had been between any two.
@@ -186,7 +189,13 @@ impl<'a> Investigation<'a> {
         let dependencies = self.paths.of_job(hosts);
         self.tally.add_dependencies(accuser, class, &dependencies);
         self.weigh_weak_signs(accuser, &dependencies.route);
+        self.keep(dependencies);
+    }
+
+    fn keep(&mut self, dependencies: Dependencies) {
         self.route.extend(dependencies.route);
+        self.reached.extend(dependencies.shares.into_keys());
+        self.reached.extend(dependencies.detours);
     }
 
     fn weigh_weak_signs(&mut self, accuser: Accuser, route: &[RouteLink]) {

@@ -10,6 +10,7 @@ mod inquiry;
 mod investigation;
 mod memlock;
 mod mtus;
+mod others;
 mod pair;
 mod paths;
 mod proofs;

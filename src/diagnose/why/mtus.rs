@@ -25,12 +25,20 @@ fn mtu(index: &EndpointIndex, port: &EndPort) -> Option<u32> {
     on_host.or_else(|| index.subnet_of(port)?.now.port(port.now?).mtu)
 }
 
+fn is_ethernet(port: &EndPort) -> bool {
+    port.captured.is_some_and(|own| own.port.is_ethernet())
+}
+
 pub(super) fn compare(index: &EndpointIndex, pair: &Pair) -> Comparison {
     let is_refused = pair.class == FailureClass::RemoteAccess;
     let port_pairs = pair.port_pairs();
     let mut comparison = Comparison::default();
     let mut equal = 0;
     for ports in &port_pairs {
+        // Such ports cannot talk to each other at any MTU.
+        if is_ethernet(ports.local) != is_ethernet(ports.peer) {
+            continue;
+        }
         let Some((own, theirs)) = mtu(index, ports.local).zip(mtu(index, ports.peer)) else {
             continue;
         };
@@ -39,11 +47,7 @@ pub(super) fn compare(index: &EndpointIndex, pair: &Pair) -> Comparison {
             continue;
         }
         // On Ethernet a frame that is too long is dropped. On InfiniBand it is refused.
-        let is_ethernet = ports
-            .local
-            .captured
-            .is_some_and(|captured| captured.port.is_ethernet());
-        if !is_refused && !is_ethernet {
+        if !is_refused && !is_ethernet(ports.local) {
             continue;
         }
         let local = format!("{} {}", pair.local.host, ports.local.adapter_name());

@@ -12,8 +12,7 @@ use super::{
 use crate::{
     catalog::{FailureClass, Rule},
     diagnose::{
-        Component, Observation, Severity,
-        observation::{Cause, drop_covered},
+        Component, Observation, Severity, component::Cause, observation::drop_covered,
         phy::Whereabouts,
     },
     types::words,

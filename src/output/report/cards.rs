@@ -1,5 +1,7 @@
 //! The findings in the order of the page. The drawing and the tables point to them by number.
 
+use std::cmp::Reverse;
+
 use maud::{Markup, html};
 
 use super::contents::Contents;
@@ -13,6 +15,7 @@ pub(super) struct Card<'a> {
     pub finding: &'a Finding,
     /// How sure `why` is, if it is one of a job's suspects.
     pub suspect: Option<Confidence>,
+    pub is_off_the_path: bool,
 }
 
 /// How a part is coloured. Later ones matter more.
@@ -44,26 +47,34 @@ impl<'a> Card<'a> {
     /// The suspects come first.
     pub fn all(contents: &Contents<'a>) -> Vec<Self> {
         let mut cards = Vec::new();
-        let mut add = |finding, suspect| {
+        let mut add = |finding, suspect, is_off_the_path| {
             cards.push(Self {
                 number: cards.len() + 1,
                 finding,
                 suspect,
+                is_off_the_path,
             });
         };
         if let Some(inquiry) = contents.inquiry {
             for suspect in &inquiry.suspects {
-                add(&suspect.finding, Some(suspect.confidence));
+                add(&suspect.finding, Some(suspect.confidence), false);
             }
-            for finding in inquiry.other_findings() {
-                add(finding, None);
+            for other in &inquiry.others {
+                add(&inquiry.findings[other.place], None, other.is_off_the_path);
             }
         } else {
             for finding in &contents.diagnosis.findings {
-                add(finding, None);
+                add(finding, None, false);
             }
         }
         cards
+    }
+
+    /// A part shows the worst of its findings, and of equal ones the first.
+    pub fn worst(cards: impl IntoIterator<Item = &'a Self>) -> Option<&'a Self> {
+        cards
+            .into_iter()
+            .min_by_key(|card| Reverse(card.finding.severity))
     }
 
     /// A finding about a process names the adapter that it uses, which is healthy.

@@ -11,7 +11,7 @@ use super::{
     scene::Scene,
 };
 use crate::{
-    diagnose::{Confidence, Finding, NotChecked, Subject},
+    diagnose::{Confidence, Finding, NotChecked},
     output::text::clean,
     types::words,
 };
@@ -28,13 +28,13 @@ pub(super) fn of_job(contents: &Contents, cards: &[Card], scenes: &[Scene]) -> M
         (list(contents, &suspects.collect_vec(), scenes))
         p { (clean(&inquiry.story())) }
         @if let Some(first) = &inquiry.first_failure {
-            p { (clean(&first.place)) ": " code { (clean(&first.text)) } }
+            p { (clean(&first.place)) " reads: " code { (clean(&first.text)) } }
         }
         @if inquiry.shows_causes() {
             h2 { "Likely causes" }
             ol {
                 @for cause in &inquiry.causes {
-                    li { (clean(&cause.summary)) br; "Check: " (clean(&cause.check)) }
+                    li { (clean(&cause.summary)) br; (foldable(&format!("Check: {}", cause.check))) }
                 }
             }
         }
@@ -66,18 +66,18 @@ fn list(contents: &Contents, cards: &[&Card], scenes: &[Scene]) -> Markup {
     let cable_ends = contents.cluster.cable_ports();
     html! {
         @for card in first {
-            (article(contents, card, scenes, plots::of_finding(card.finding, &cable_ends, &contents.trends)))
+            (article(card, scenes, plots::of_finding(card.finding, &cable_ends, &contents.trends)))
         }
         @if !rest.is_empty() {
             details {
                 summary { (words::count(rest.len(), "more finding")) }
-                @for card in rest { (article(contents, card, scenes, html! {})) }
+                @for card in rest { (article(card, scenes, html! {})) }
             }
         }
     }
 }
 
-fn article(contents: &Contents, card: &Card, scenes: &[Scene], plots: Markup) -> Markup {
+fn article(card: &Card, scenes: &[Scene], plots: Markup) -> Markup {
     let finding = card.finding;
     let badge = match card.suspect {
         Some(Confidence::Likely) => format!("suspect {}", card.number),
@@ -90,7 +90,7 @@ fn article(contents: &Contents, card: &Card, scenes: &[Scene], plots: Markup) ->
             @if !is_headline {
                 h3 {
                     span.badge { (badge) } (heading(&finding.summary))
-                    @if is_off_the_path(contents, card, scenes) { " " span.tag { "off the job's path" } }
+                    @if card.is_off_the_path { " " span.tag { "off the job's path" } }
                 }
             }
             div.action { (foldable(&format!("What to do: {}", finding.action))) }
@@ -104,33 +104,6 @@ fn article(contents: &Contents, card: &Card, scenes: &[Scene], plots: Markup) ->
             }
         }
     }
-}
-
-/// It says so only where the whole path is known, and the finding has a place in a fabric.
-fn is_off_the_path(contents: &Contents, card: &Card, scenes: &[Scene]) -> bool {
-    let Some(inquiry) = contents.inquiry else {
-        return false;
-    };
-    if card.suspect.is_some() || !inquiry.complete || inquiry.route.is_empty() {
-        return false;
-    }
-    let mut has_place = false;
-    for Scene { marked, .. } in scenes {
-        for part in marked.parts_of(card) {
-            if marked.is_on_route(part) {
-                return false;
-            }
-            has_place = true;
-        }
-    }
-    // A RoCE adapter has no place in a fabric, and is off the path if no failure names it.
-    let is_unused = |subject: &Subject| {
-        let mut ends = inquiry.failures.iter().flat_map(|it| [&it.from, &it.to]);
-        let adapter = subject.adapter.as_ref();
-        adapter.is_some_and(|name| !ends.any(|end| end.contains(name)))
-    };
-    let subjects = &card.finding.subjects;
-    has_place || !subjects.is_empty() && subjects.iter().all(is_unused)
 }
 
 fn evidence(finding: &Finding) -> Markup {

@@ -13,14 +13,14 @@ use super::{
     table::{Cell, Row, table},
 };
 use crate::{
-    catalog::Class,
+    catalog::{Class, Concept},
     model::{Cluster, Counters, PortCounters, PortId},
     output::{
         cables::{self, CableList},
         fabric::counters::{Tally, is_error},
         text::{cell, clean, reading},
     },
-    types::Guid,
+    types::{Guid, Reason},
 };
 
 /// The counters that captured hosts have of their own ports, by the adapter and the port's number.
@@ -37,7 +37,14 @@ struct Errors {
 
 impl Errors {
     fn add_fabric(&mut self, counters: &PortCounters) {
-        self.is_read |= counters.errors().next().is_some();
+        // Another tool may have been told to leave some counters out.
+        self.is_read |= [
+            Concept::SymbolErrors,
+            Concept::ReceiveErrors,
+            Concept::LinkDowns,
+        ]
+        .iter()
+        .all(|concept| counters.of(*concept).is_some());
         self.tallies
             .extend(counters.above_zero().filter(is_error).map(Tally::of));
         self.failures
@@ -52,6 +59,9 @@ impl Errors {
                 continue;
             }
             let Some(total) = counter.value() else {
+                if counter.count.reason() != Some(Reason::Unsupported) {
+                    self.failures.push(counter.name.to_string());
+                }
                 continue;
             };
             self.is_read = true;
@@ -176,11 +186,11 @@ fn host_ports(cluster: &Cluster, cards: &[Card]) -> Markup {
     for host in &cluster.hosts {
         for (adapter, port) in host.ports() {
             let of_adapter = by_adapter.get(&[host.name.as_str(), adapter.name.as_str()]);
-            let card = of_adapter
+            let of_port = of_adapter
                 .into_iter()
                 .flatten()
-                .find(|(number, _)| number.is_none_or(|number| number == port.number))
-                .map(|(_, card)| *card);
+                .filter(|(number, _)| number.is_none_or(|number| number == port.number));
+            let card = Card::worst(of_port.map(|(_, card)| *card));
             let mut errors = Errors::default();
             errors.add_host(&port.counters);
             rows.push(Row {

@@ -176,45 +176,37 @@ impl<'a> MarkedFabric<'a> {
 
     fn add_card(&mut self, card: &'a Card) {
         for part in self.parts_of(card) {
-            match part {
-                Part::Node(node) => self.nodes[node].card.get_or_insert(card),
-                Part::Cable(cable) => self.cables[cable].card.get_or_insert(card),
+            let shown = match part {
+                Part::Node(node) => &mut self.nodes[node].card,
+                Part::Cable(cable) => &mut self.cables[cable].card,
                 Part::EmptyPort(_) => continue,
             };
+            *shown = Card::worst(shown.iter().copied().chain([card]));
         }
     }
 
-    /// What is wrong with a host's port need not be its cable, so that is blamed only from its switch's end.
+    /// What is wrong with a host's port need not be its cable. That is blamed from its switch's end, or from both.
     pub fn parts_of(&self, card: &Card) -> Vec<Part> {
-        let mut cables = Vec::new();
-        let mut others = Vec::new();
-        let mut adapter_ports = Vec::new();
+        let mut named = Vec::new();
         for subject in &card.finding.subjects {
-            let Some(node) = self.node_of(subject) else {
-                continue;
-            };
-            let Some(number) = subject.port.and_then(|port| u8::try_from(port).ok()) else {
-                others.push(Part::Node(node));
-                continue;
-            };
-            let cable = self.cable_at.get(&PortId { node, number }).copied();
-            match (self.nodes[node].node.is_switch(), cable) {
-                (true, Some(cable)) => cables.push(Part::Cable(cable)),
-                (true, None) => others.push(Part::EmptyPort(node)),
-                (false, _) => adapter_ports.push((node, cable.map(Part::Cable))),
-            }
+            let number = subject.port.and_then(|port| u8::try_from(port).ok());
+            named.extend(self.node_of(subject).map(|node| (node, number)));
         }
-        for &(node, cable) in &adapter_ports {
-            // Two adapters that are cabled back to back have no switch between them.
-            let is_far_end = |(other, far): &(NodeId, _)| *other != node && *far == cable;
-            match cable {
-                Some(cable) if cables.contains(&cable) => {}
-                Some(cable) if adapter_ports.iter().any(is_far_end) => cables.push(cable),
-                _ => others.push(Part::Node(node)),
-            }
+        let all: HashSet<_> = named.iter().copied().collect();
+        let is_named = |end: &CableEnd| all.contains(&(end.node, Some(end.port.number)));
+        let mut parts = Vec::new();
+        for (node, number) in named {
+            let is_switch = self.nodes[node].node.is_switch();
+            let cable = number.and_then(|number| self.cable_at.get(&PortId { node, number }));
+            parts.push(match cable {
+                Some(&cable) if is_switch || self.cables[cable].ends.iter().all(is_named) => {
+                    Part::Cable(cable)
+                }
+                None if is_switch && number.is_some() => Part::EmptyPort(node),
+                _ => Part::Node(node),
+            });
         }
-        cables.extend(others);
-        cables
+        parts
     }
 
     fn node_of(&self, subject: &Subject) -> Option<NodeId> {
@@ -230,14 +222,6 @@ impl<'a> MarkedFabric<'a> {
         whole.port = None;
         let node = *self.by_label.get(&whole.to_string())?;
         self.nodes[node].node.guid.is_none().then_some(node)
-    }
-
-    pub fn is_on_route(&self, part: Part) -> bool {
-        match part {
-            Part::Node(node) => self.nodes[node].is_on_route,
-            Part::Cable(cable) => self.cables[cable].is_on_route,
-            Part::EmptyPort(_) => false,
-        }
     }
 }
 

@@ -11,13 +11,14 @@ const natural = new Intl.Collator("en", { numeric: true });
 // A test of lower-case text for every word typed. "leaf0/1" does not find port 14.
 function matcher(query) {
   let words = query.toLowerCase().split(/\s+/).filter(Boolean);
-  // In a cable that was pasted with the rest of its finding, the two ports say all.
-  const arrow = words.findIndex((word) => word === "<->" || word === "↔");
-  if (arrow >= 0) {
-    const isPort = (word) => word.includes("/");
-    const ports = [words.slice(0, arrow).findLast(isPort), words.slice(arrow).find(isPort)];
-    words = ports.filter(Boolean).map((port) => port.replace(/[.,:;]$/, ""));
+  // A cable may be pasted with the rest of its finding, so only what lies between its two ports counts.
+  const isArrow = (word) => word === "<->" || word === "↔";
+  const arrow = words.findIndex(isArrow);
+  if (arrow > 0 && words[arrow - 1].includes("/")) {
+    const last = words.findIndex((word, place) => place > arrow && word.includes("/"));
+    words = words.slice(arrow - 1, last < 0 ? undefined : last + 1).map((word) => word.replace(/[.,:;]$/, ""));
   }
+  words = words.filter((word) => !isArrow(word));
   const patterns = words.map((word) => {
     const literal = word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
     return new RegExp(/\/\D*\d+$/.test(word) ? literal + "(?!\\d)" : literal);
