@@ -74,16 +74,23 @@ pub fn plan(host: &Dir) -> (Vec<CountedLink>, Vec<String>) {
     for (name, dir) in pmus.into_iter().sorted_by(|a, b| natord::compare(a.0, b.0)) {
         let family = LinkPmu::named(name).find(|family| family.fits(cpu_model(host)));
         let pmu = Pmu { name, dir, host };
-        match (asked.get(name), family, pmu.places(family)) {
-            (.., None) => passed_over.push(format!("the cpumask of {name} cannot be read")),
-            (Some(terms), _, Some(places)) => targets
-                .extend(places.into_iter().unique_by(|(cpu, _)| *cpu).map(|place| pmu.asked_target(place, terms))),
-            (None, Some(family), Some(places)) => {
-                targets.extend(places.into_iter().flat_map(|place| pmu.link_targets(place, family)))
+        let Some(places) = pmu.places(family) else {
+            passed_over.push(format!("the cpumask of {name} cannot be read"));
+            continue;
+        };
+        if let Some(terms) = asked.get(name) {
+            for place in places.into_iter().unique_by(|(cpu, _)| *cpu) {
+                targets.push(pmu.asked_target(place, terms));
             }
-            (None, None, _) => passed_over.push(format!(
-                "the events of {name} are not known for this CPU, and are not guessed; --event counts any"
-            )),
+        } else if let Some(family) = family {
+            for place in places {
+                targets.extend(pmu.link_targets(place, family));
+            }
+        } else {
+            passed_over.push(format!(
+                "the events of {name} are not known for this CPU, and are not guessed; \
+                 --event counts any"
+            ));
         }
     }
     targets.sort_by_key(|target| target.socket);

@@ -65,14 +65,14 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
     }
     let capture = match observer.sample()? {
         Some(mut capture) => {
-            for _ in 0..args
-                .repeat
-                .interval()
-                .map_or(0, |_| args.repeat.count.unwrap_or(1))
-            {
-                capture
-                    .samples
-                    .extend(observer.sample()?.into_iter().flat_map(|next| next.samples));
+            let later_samples = match args.repeat.interval() {
+                Some(_) => args.repeat.count.unwrap_or(1),
+                None => 0,
+            };
+            for _ in 0..later_samples {
+                if let Some(next) = observer.sample()? {
+                    capture.samples.extend(next.samples);
+                }
             }
             capture
         }

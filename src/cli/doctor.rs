@@ -88,8 +88,10 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
 }
 
 pub(super) fn demo(shared: Shared, console: &mut Console) -> Result<Exit> {
-    const PREFACE: &str = "This is an invented host on a simulated fabric, not this machine. The rules are the real ones.";
-    const NEXT: &str = "Every command takes --from demo. Try `rdmascope top --from demo`, and `rdmascope why demo` for the job that this broke.";
+    const PREFACE: &str = "This is an invented host on a simulated fabric, not this machine. The rules are \
+        the real ones.";
+    const NEXT: &str = "Every command takes --from demo. Try `rdmascope top --from demo`, and `rdmascope \
+        why demo` for the job that this broke.";
     let shared = Shared {
         from: vec!["demo".into()],
         root: None,

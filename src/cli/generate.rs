@@ -21,7 +21,7 @@ use crate::{
         counters::CounterList,
         cpu_links::{EventList, LinkList},
         diff::DifferenceList,
-        explain::{Explanation, failures_page},
+        explain::{Explanation, counters_page, failures_page, rules_page},
         fabric::{
             WithGaps, counters::PortList, down::DownList, repair::PortChanged,
             topology::TopologyList, trace::Trace, vendor::VendorAnswer,
@@ -89,9 +89,9 @@ pub(super) fn run(Args { folder }: &Args, root: Command) -> Result<Exit> {
         )?;
     }
     let files = [
-        ("rules.md".into(), Explanation::rules_page()),
+        ("rules.md".into(), rules_page()),
         ("failures.md".into(), failures_page()),
-        ("counters.md".into(), Explanation::counters_page()),
+        ("counters.md".into(), counters_page()),
         (
             "flags.txt".into(),
             flags(&root, "rdmascope").iter().sorted().join("\n") + "\n",

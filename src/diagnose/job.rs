@@ -83,20 +83,19 @@ pub(super) fn narrow(views: &[FabricView], hosts: &HostSet, report: &mut Report)
     }
     let is_the_jobs = |seen: &Observation| {
         let mut components = seen.about.iter().chain(&seen.covers).chain(&seen.touches);
-        let mut guids = seen
+        let guids: Vec<_> = seen
             .subjects
             .iter()
             .filter_map(|subject| subject.guid)
-            .peekable();
+            .collect();
+        // What names no node of the fabric is about one of the captured hosts, which are the job's.
+        if guids.is_empty() || components.any(|component| cables.contains(component)) {
+            return true;
+        }
         match &seen.about {
-            _ if guids.peek().is_none()
-                || components.any(|component| cables.contains(component)) =>
-            {
-                true
-            }
             Some(Component::Subnet(_)) => true,
             Some(Component::Cable(_) | Component::Host(_)) => false,
-            _ => guids.any(|guid| nodes.contains(&guid)),
+            _ => guids.iter().any(|guid| nodes.contains(guid)),
         }
     };
     let left_out = report

@@ -48,10 +48,10 @@ impl AdapterSelector {
             .filter(|adapter| adapter.name == *name)
             .collect();
         let others = || cluster.hosts.iter().flat_map(|host| &host.skipped);
-        if let (true, Some((_, why))) = (
-            found.is_empty(),
-            others().find(|(skipped, why)| skipped == name && why != NOT_ASKED_FOR),
-        ) {
+        if found.is_empty()
+            && let Some((_, why)) =
+                others().find(|(skipped, why)| skipped == name && why != NOT_ASKED_FOR)
+        {
             bail!("{name} was skipped: {why}");
         }
         if found.is_empty() {

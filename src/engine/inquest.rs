@@ -57,7 +57,10 @@ pub(crate) fn investigate(observer: &mut Observer, question: &Question) -> Resul
         (Some(span), Some(end)) => Some(end.saturating_sub(span)?),
         _ => failure.map(|failure| failure.earliest),
     };
-    let (Some(end), Some(limit), true) = (end, limit, question.rests_on_growth()) else {
+    if !question.rests_on_growth() {
+        return Ok(best);
+    }
+    let (Some(end), Some(limit)) = (end, limit) else {
         return Ok(best);
     };
     let mut intervals = 1;

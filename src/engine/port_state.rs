@@ -145,7 +145,12 @@ fn switch_end(fabric: &Fabric, named: PortId, is_better: impl Fn(usize) -> bool)
     let ends = [named].into_iter().chain(fabric.port(named).peer);
     let of_switches = ends.filter(|end| fabric.nodes[end.node].is_switch());
     let best = of_switches.min_by_key(|end| !is_better(end.node));
-    best.with_context(|| format!("{label} is not cabled to a switch, and only a switch's port can be enabled again from afar"))
+    best.with_context(|| {
+        format!(
+            "{label} is not cabled to a switch, and only a switch's port can be enabled again \
+        from afar"
+        )
+    })
 }
 
 /// What would be cut off without the link at `port`.

@@ -39,7 +39,8 @@ impl Keys {
             )?,
         };
         if all.is_empty() {
-            let message = "has no keys in guid2mkey, guid2vskey or guid2pmkey; name the subnet manager's cache folder";
+            let message = "has no keys in guid2mkey, guid2vskey or guid2pmkey; name the subnet \
+                manager's cache folder";
             return Err(FileError::new(folder, message));
         }
         Ok(all)

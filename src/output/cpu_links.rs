@@ -106,6 +106,45 @@ impl<'a> LinkRow<'a> {
     }
 }
 
+impl LinkRow<'_> {
+    fn write_events(&self, out: &mut dyn Write) -> io::Result<()> {
+        let (pmu, socket, cpu) = (clean(self.pmu), self.socket, self.cpu);
+        writeln!(out, "\n{pmu}, socket {socket}, counted on CPU {cpu}")?;
+        let mut rows = Vec::new();
+        for (name, event) in &self.events {
+            let is_of_channel = self.kind.is_some() && name.starts_with("vc");
+            if !is_of_channel {
+                rows.push([
+                    (*name).into(),
+                    event.rate(),
+                    cell(event.watched.map(words::percent)),
+                ]);
+            }
+        }
+        Table::new(["EVENT", ">RATE", ">WATCHED"], rows).write(out)
+    }
+
+    fn write_channels(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut rows = Vec::new();
+        for channel in 0..VIRTUAL_CHANNELS {
+            let rate = |kind| {
+                self.events
+                    .get(format!("vc{channel}_{kind}").as_str())
+                    .map(EventRow::rate)
+            };
+            if let Some(packets) = rate("pkt") {
+                rows.push([
+                    channel.to_string(),
+                    cell(rate("cmd")),
+                    packets,
+                    cell(rate("con")),
+                ]);
+            }
+        }
+        Table::new([">CHANNEL", ">COMMANDS", ">PACKETS", ">CONFLICTS"], rows).write(out)
+    }
+}
+
 impl EventRow<'_> {
     fn rate(&self) -> String {
         self.per_second.map_or_else(
@@ -168,92 +207,37 @@ impl<'a> LinkList<'a> {
     pub fn write_tables(&self, out: &mut dyn Write, verbose: bool) -> io::Result<()> {
         self.table().write(out)?;
         // Where nothing can be derived, the events are the answer.
-        for it in self
-            .links
-            .iter()
-            .filter(|it| verbose || it.load.or(it.tx_bytes_per_second).is_none())
-        {
-            writeln!(
-                out,
-                "\n{}, socket {}, counted on CPU {}",
-                clean(it.pmu),
-                it.socket,
-                it.cpu
-            )?;
-            let plain = it
-                .events
-                .iter()
-                .filter(|(name, _)| it.kind.is_none() || !name.starts_with("vc"));
-            Table::new(
-                ["EVENT", ">RATE", ">WATCHED"],
-                plain.map(|(name, event)| {
-                    [
-                        (*name).into(),
-                        event.rate(),
-                        cell(event.watched.map(words::percent)),
-                    ]
-                }),
-            )
-            .write(out)?;
-            let of_channel = |channel, kind| {
-                if !verbose {
-                    return None;
-                }
-                it.events
-                    .get(format!("vc{channel}_{kind}").as_str())
-                    .map(EventRow::rate)
-            };
-            let channels = (0..VIRTUAL_CHANNELS).filter_map(|channel| {
-                Some([
-                    channel.to_string(),
-                    cell(of_channel(channel, "cmd")),
-                    of_channel(channel, "pkt")?,
-                    cell(of_channel(channel, "con")),
-                ])
-            });
-            Table::new(
-                [">CHANNEL", ">COMMANDS", ">PACKETS", ">CONFLICTS"],
-                channels,
-            )
-            .write(out)?;
+        for link in &self.links {
+            if verbose || link.load.or(link.tx_bytes_per_second).is_none() {
+                link.write_events(out)?;
+            }
+            if verbose {
+                link.write_channels(out)?;
+            }
         }
-        let events = || self.links.iter().flat_map(|it| &it.events);
-        let failures = events()
-            .filter_map(|(_, event)| event.failure)
-            .unique()
-            .map(|why| {
-                format!(
-                    "{}: {why}",
-                    words::list(
-                        events()
-                            .filter(|(_, event)| event.failure == Some(why))
-                            .map(|(name, _)| name)
-                            .unique()
-                    )
-                )
-            });
-        let shared = events().any(|(_, event)| event.watched.is_some_and(|share| share < 0.99));
-        let shared = shared.then(|| {
-            "events took turns on the counters: rates are estimates, and errors were not watched all the time".into()
-        });
-        let lacking = self
-            .table()
-            .lines()
-            .any(|line| line.contains(" n/a"))
-            .then(|| "n/a is not available, which is not 0".into());
-        notes(
-            out,
-            &self
-                .links
-                .iter()
-                .filter_map(|it| it.note)
-                .unique()
-                .map(str::to_owned)
-                .chain(failures)
-                .chain(shared)
-                .chain(lacking)
-                .collect_vec(),
-        )
+        notes(out, &self.notes())
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let of_pmus = self.links.iter().filter_map(|link| link.note).unique();
+        let mut notes = of_pmus.map(str::to_owned).collect_vec();
+        let events = || self.links.iter().flat_map(|link| &link.events);
+        for why in events().filter_map(|(_, event)| event.failure).unique() {
+            let failed = events().filter(|(_, event)| event.failure == Some(why));
+            let names = words::list(failed.map(|(name, _)| name).unique());
+            notes.push(format!("{names}: {why}"));
+        }
+        if events().any(|(_, event)| event.watched.is_some_and(|share| share < 0.99)) {
+            notes.push(
+                "events took turns on the counters: rates are estimates, \
+                 and errors were not watched all the time"
+                    .into(),
+            );
+        }
+        if self.table().lines().any(|line| line.contains(" n/a")) {
+            notes.push("n/a is not available, which is not 0".into());
+        }
+        notes
     }
 
     pub fn write_csv(&self, out: &mut dyn Write, is_first: bool) -> io::Result<()> {

@@ -100,49 +100,72 @@ fn numbers(ranges: &str, room: usize) -> Result<Vec<String>, String> {
     Ok(numbers)
 }
 
-/// What comes before a name's last number, its digits, and what comes after.
-fn split(name: &str) -> (&str, &str, &str) {
-    let end = name
-        .trim_end_matches(|letter: char| !letter.is_ascii_digit())
-        .len();
-    let start = name[..end]
-        .trim_end_matches(|letter: char| letter.is_ascii_digit())
-        .len();
-    if start == end || end - start > 9 {
-        (name, "", "")
-    } else {
-        (&name[..start], &name[start..end], &name[end..])
+/// A name around its last number. One without a number is all prefix.
+#[derive(Clone, Copy, PartialEq)]
+struct NameParts<'a> {
+    prefix: &'a str,
+    digits: &'a str,
+    suffix: &'a str,
+}
+
+impl<'a> NameParts<'a> {
+    fn of(name: &'a str) -> Self {
+        let end = name
+            .trim_end_matches(|letter: char| !letter.is_ascii_digit())
+            .len();
+        let start = name[..end]
+            .trim_end_matches(|letter: char| letter.is_ascii_digit())
+            .len();
+        if start == end || end - start > 9 {
+            return Self {
+                prefix: name,
+                digits: "",
+                suffix: "",
+            };
+        }
+        Self {
+            prefix: &name[..start],
+            digits: &name[start..end],
+            suffix: &name[end..],
+        }
+    }
+
+    fn shares_brackets_with(&self, other: &Self) -> bool {
+        self.prefix == other.prefix && self.suffix == other.suffix && !self.digits.is_empty()
+    }
+
+    fn is_followed_by(&self, next: &Self) -> bool {
+        let width = self.digits.len();
+        let number = self.digits.parse::<u32>();
+        number.is_ok_and(|number| format!("{:0width$}", number + 1) == next.digits)
     }
 }
 
 pub fn fold<'a>(hosts: impl IntoIterator<Item = &'a str>) -> String {
-    let parts = hosts
-        .into_iter()
-        .map(split)
-        .sorted_by_key(|&(head, digits, tail)| (head, tail, digits.len(), digits))
-        .dedup()
-        .collect_vec();
-    let group = |group: &[(&str, &str, &str)]| {
-        let [(head, digits, tail), rest @ ..] = group else {
-            return String::new();
-        };
-        let follows = |(_, one, _): &(_, &str, _), (_, next, _): &(_, &str, _)| {
-            one.parse::<u32>()
-                .is_ok_and(|number| format!("{:0width$}", number + 1, width = one.len()) == *next)
-        };
-        let mut runs = group
-            .chunk_by(follows)
-            .map(|run| [run[0].1, run[run.len() - 1].1].iter().dedup().join("-"));
-        if rest.is_empty() {
-            format!("{head}{digits}{tail}")
-        } else {
-            format!("{head}[{}]{tail}", runs.join(","))
+    let mut names = hosts.into_iter().map(NameParts::of).collect_vec();
+    names.sort_by_key(|name| (name.prefix, name.suffix, name.digits.len(), name.digits));
+    names.dedup();
+    let mut entries = Vec::new();
+    for group in names.chunk_by(NameParts::shares_brackets_with) {
+        let NameParts {
+            prefix,
+            digits,
+            suffix,
+        } = group[0];
+        if group.len() == 1 {
+            entries.push(format!("{prefix}{digits}{suffix}"));
+            continue;
         }
-    };
-    parts
-        .chunk_by(|a, b| (a.0, a.2) == (b.0, b.2) && !a.1.is_empty())
-        .map(group)
-        .join(",")
+        let mut ranges = Vec::new();
+        for run in group.chunk_by(NameParts::is_followed_by) {
+            ranges.push(match run {
+                [first, .., last] => format!("{}-{}", first.digits, last.digits),
+                _ => run[0].digits.to_owned(),
+            });
+        }
+        entries.push(format!("{prefix}[{}]{suffix}", ranges.join(",")));
+    }
+    entries.join(",")
 }
 
 /// Folded, with spaces at which a line can wrap. Names that are no host names stay whole.

@@ -1,7 +1,6 @@
 //! `fabric vendor`.
 
 use anyhow::{Context, Error, Result, bail, ensure};
-use itertools::Itertools;
 
 use super::{answer::fabric_of, node::NodeArgs};
 use crate::{
@@ -10,7 +9,7 @@ use crate::{
         exit::Exit,
         flags::Shared,
     },
-    engine::{Device, Plan, VendorQueries, VendorWrites, WriteConsent},
+    engine::{Device, Observer, Plan, VendorQueries, VendorWrites, WriteConsent},
     mad::vendor::Record,
     model::{Fabric, Match},
     output::fabric::{
@@ -18,7 +17,7 @@ use crate::{
         vendor::{VendorAnswer, inventory},
     },
     probe::{CounterDepth, Wants},
-    types::{Reason, words},
+    types::{Guid, Lid, Reason, words},
 };
 
 #[derive(clap::Args)]
@@ -144,89 +143,113 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
         refinements: vec![&firmware_of_host],
         ..Plan::default()
     })?;
-    let (mut answer, mut silent) = (VendorAnswer::default(), Vec::new());
-    let mut target = (
-        if observer.is_live() {
-            selector.as_ref().and_then(|selector| selector.lid())
-        } else {
-            None
-        },
-        args.node.port,
-    );
-    let mut who = Unanswered {
-        guid: None,
-        port: None,
-        name: selector.map(|selector| selector.text).unwrap_or_default(),
-        reason: Reason::Timeout,
-    };
     // A LID needs no discovery.
-    if target.0.is_none() {
-        let cluster = observer.next()?;
-        let fabric = fabric_of(&cluster)?;
-        let named = args.node.find(fabric)?;
-        if is_inventory || is_of_host(&named) {
-            let nodes = inventory(fabric, &named);
-            let mute = nodes
-                .iter()
-                .filter(|node| node.general.is_none())
-                .map(|node| Unanswered {
-                    guid: node.guid,
-                    name: node.name.clone(),
-                    ..who.clone()
-                })
-                .collect_vec();
-            let gap = (!mute.is_empty()).then(|| {
-                format!(
-                    "no firmware version from {}",
-                    words::list(mute.iter().map(|node| &node.name))
-                )
-            });
-            answer.inventory = Some(nodes);
-            return finish(
-                console,
-                &answer,
-                [unanswered(fabric), mute].concat(),
-                &fabric.gaps().into_iter().chain(gap).collect_vec(),
-            );
-        }
-        let found = args
-            .node
-            .find_one(fabric)?
-            .or(fabric.local.map(|local| Match {
-                node: local.node,
-                port: Some(local.number),
-            }))
-            .context("name a node")?;
-        let node = &fabric.nodes[found.node];
-        who.guid = node.guid;
-        who.name = node.name.clone();
-        if !observer.is_live()
-            && args.general
-            && !args.xmit_wait
-            && !args.counter_groups
-            && !args.write
-        {
-            answer.general = Some(*node.firmware.clone().with_context(|| {
-                format!("the capture has no general information of {}", node.name)
-            })?);
-            return finish(console, &answer, silent, &[]);
-        }
-        target = (
-            Some(fabric.endpoint(found).map_err(Error::msg)?.1),
-            found.port,
-        );
+    if observer.is_live()
+        && let Some(selector) = selector
+        && let Some(lid) = selector.lid()
+    {
+        let target = Target {
+            lid,
+            port: args.node.port,
+            guid: None,
+            name: selector.text,
+        };
+        return ask_device(args, target, &mut observer, console);
     }
+    let cluster = observer.next()?;
+    let fabric = fabric_of(&cluster)?;
+    let named = args.node.find(fabric)?;
+    if is_inventory || is_of_host(&named) {
+        return list_firmware(fabric, &named, console);
+    }
+    let own_port = fabric.local.map(|local| Match {
+        node: local.node,
+        port: Some(local.number),
+    });
+    let found = args
+        .node
+        .find_one(fabric)?
+        .or(own_port)
+        .context("name a node")?;
+    let node = &fabric.nodes[found.node];
+    if !observer.is_live() && is_general && !args.write {
+        let general = node
+            .firmware
+            .clone()
+            .with_context(|| format!("the capture has no general information of {}", node.name))?;
+        let answer = VendorAnswer {
+            general: Some(*general),
+            ..VendorAnswer::default()
+        };
+        return finish(console, &answer, Vec::new(), &[]);
+    }
+    let (_, lid) = fabric.endpoint(found).map_err(Error::msg)?;
+    let target = Target {
+        lid,
+        port: found.port,
+        guid: node.guid,
+        name: node.name.clone(),
+    };
+    ask_device(args, target, &mut observer, console)
+}
+
+/// The one device that is to be asked.
+struct Target {
+    lid: Lid,
+    port: Option<u8>,
+    guid: Option<Guid>,
+    name: String,
+}
+
+fn ask_device(
+    args: &Args,
+    target: Target,
+    observer: &mut Observer,
+    console: &mut Console,
+) -> Result<Exit> {
     let mut device = Device {
         probe: observer.fabric_probe()?,
-        lid: target.0.context("the node has no LID")?,
-        port: target.1.unwrap_or(0),
+        lid: target.lid,
+        port: target.port.unwrap_or(0),
         failure: None,
     };
-    let outcome = device
-        .ask_all(&args.queries(), &mut answer)
-        .map_err(|error| format!("{}: {error}", who.name));
-    silent.extend(device.failure.map(|reason| Unanswered { reason, ..who }));
-    finish(console, &answer, silent, &Vec::from_iter(outcome.err()))
+    let mut answer = VendorAnswer::default();
+    let mut gaps = Vec::new();
+    if let Err(error) = device.ask_all(&args.queries(), &mut answer) {
+        gaps.push(format!("{}: {error}", target.name));
+    }
+    let silent = device.failure.map(|reason| Unanswered {
+        guid: target.guid,
+        port: None,
+        name: target.name,
+        reason,
+    });
+    finish(console, &answer, Vec::from_iter(silent), &gaps)
+}
+
+/// Of the named nodes, or of all.
+fn list_firmware(fabric: &Fabric, named: &[Match], console: &mut Console) -> Result<Exit> {
+    let nodes = inventory(fabric, named);
+    let mut silent = unanswered(fabric);
+    let mut names = Vec::new();
+    for node in nodes.iter().filter(|node| node.general.is_none()) {
+        names.push(node.name.clone());
+        silent.push(Unanswered {
+            guid: node.guid,
+            port: None,
+            name: node.name.clone(),
+            reason: Reason::Timeout,
+        });
+    }
+    let mut gaps = fabric.gaps();
+    if !names.is_empty() {
+        gaps.push(format!("no firmware version from {}", words::list(names)));
+    }
+    let answer = VendorAnswer {
+        inventory: Some(nodes),
+        ..VendorAnswer::default()
+    };
+    finish(console, &answer, silent, &gaps)
 }
 
 fn finish(

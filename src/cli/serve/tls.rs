@@ -37,7 +37,8 @@ pub(super) fn acceptor(
 ) -> Result<TlsAcceptor> {
     #[expect(
         deprecated,
-        reason = "ring has no post-quantum key exchange, but unlike aws-lc it cross-compiles for old glibc"
+        reason = "ring has no post-quantum key exchange, but unlike aws-lc it cross-compiles \
+            for old glibc"
     )]
     let provider = Arc::new(ring::default_provider());
     let versions = ServerConfig::builder_with_provider(provider.clone())

@@ -168,8 +168,16 @@ impl Cable<'_> {
         };
         let mut observation = match broken {
             Some((Critical, _)) => self.observe(Rule::LinkErrors, Critical, "corrupts packets"),
-            Some(_) => self.observe(Rule::LinkErrors, Warning, "has more bit errors than a healthy link of its speed")
-                .action("Clean and reseat this cable when the node is free. Replace it if the errors return."),
+            Some(_) => self
+                .observe(
+                    Rule::LinkErrors,
+                    Warning,
+                    "has more bit errors than a healthy link of its speed",
+                )
+                .action(
+                    "Clean and reseat this cable when the node is free. Replace it if the \
+                    errors return.",
+                ),
             None if is_from_training => self.errors_in_training(errors, limits)?,
             None => self.lesser_errors(concept, errors, limits, history.is_kept)?,
         };

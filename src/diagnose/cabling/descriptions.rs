@@ -40,7 +40,10 @@ pub(super) fn check(site: &Site) -> Vec<Fault> {
     for ((name, _), runs) in shared.sorted_by_key(|(key, _)| *key) {
         let summary = format!("{} adapters have the description {name}", runs.len());
         let mut fault = fault(site, summary, &runs);
-        fault.observation.action = "Give each host a name of its own, as cloned images often lack one, and restart rdma-ndd.".into();
+        fault.observation.action =
+            "Give each host a name of its own, as cloned images often lack one, and \
+            restart rdma-ndd."
+                .into();
         faults.push(fault);
     }
     faults

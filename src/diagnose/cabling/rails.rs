@@ -101,7 +101,8 @@ impl Comparison<'_> {
                 continue;
             }
             if self.may_be_unnamed(rail.leaf) {
-                let reason = "an adapter seems to be missing, but it may be one whose description names no host";
+                let reason = "an adapter seems to be missing, but it may be one whose description \
+                    names no host";
                 report.skip(Rule::HostShort, reason, &self.host.name);
             } else {
                 let near = Spot::named(format!("{} {}", self.host.name, rail.role));

@@ -133,7 +133,10 @@ pub(super) fn remarks(site: &Site) -> Vec<Observation> {
         );
         let evidence = high.iter().map(|run| site.fabric.link_label(run.link()));
         let remark = site.note(Rule::Cabling, high.iter().map(|run| run.far.node), summary);
-        remarks.push(remark.evidence(evidence).action("Nothing, if they are service hosts. Up/down routing gives two hosts on different spines no path to each other."));
+        remarks.push(remark.evidence(evidence).action(
+            "Nothing, if they are service hosts. Up/down routing gives two hosts on \
+            different spines no path to each other.",
+        ));
     }
     remarks
 }

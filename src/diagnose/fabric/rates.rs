@@ -79,7 +79,10 @@ pub(in crate::diagnose) fn degraded(
             && earlier.is_none_or(|earlier| !is_below(rate, earlier));
         if may_be_its_limit {
             let observation = observe(Warning, "both ends offer", enabled).evidence([evidence]);
-            return Some(observation.action("If the card and the cable are made for the full rate, reseat the cable. HDR100 and NDR200 cards, and older cables, run at half."));
+            return Some(observation.action(
+                "If the card and the cable are made for the full rate, reseat the cable. \
+                HDR100 and NDR200 cards, and older cables, run at half.",
+            ));
         }
         return Some(observe(Critical, "both ends can do", enabled).evidence([evidence]));
     }
@@ -168,6 +171,9 @@ pub(super) fn could_be_faster(view: &FabricView) -> Option<Observation> {
     let observation = Observation::new(Rule::LinkDegraded, Info, subjects, summary)
         .scope(Scope::Fabric)
         .evidence(evidence)
-        .action("A cap, an older cable or a fault can be the cause. `rdmascope fabric check` names the links that are slower than their neighbours.");
+        .action(
+            "A cap, an older cable or a fault can be the cause. `rdmascope fabric check` \
+            names the links that are slower than their neighbours.",
+        );
     Some(observation)
 }

@@ -179,7 +179,11 @@ fn down(
             observation
                 .evidence
                 .push("its link is up, and no subnet manager has enabled this virtual port".into());
-            observation.action = "Give the virtual function a node and a port GUID on its hypervisor, set its link state to auto, and turn virtualization on in the subnet manager.".into();
+            observation.action =
+                "Give the virtual function a node and a port GUID on its hypervisor, set \
+                its link state to auto, and turn virtualization on in the subnet \
+                manager."
+                    .into();
             // Without a subnet manager, every guest's port is down at once.
             if !host_port.adapter.has_zero_guid {
                 observation.scope = Scope::Fabric;

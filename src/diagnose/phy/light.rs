@@ -26,16 +26,16 @@ enum Direction {
 
 /// A lane whose light is wrong.
 #[derive(Clone, Copy)]
-struct Wrong {
+struct LaneFault {
     /// Its place among the port's lanes, which is the same at both ends.
     index: usize,
     lane: u8,
     light: Dbm,
-    how: How,
+    kind: FaultKind,
 }
 
 #[derive(Clone, Copy)]
-enum How {
+enum FaultKind {
     Dark,
     Below(Dbm),
     Above(Dbm),
@@ -104,7 +104,7 @@ fn is_switched_on(lane: &Lane) -> bool {
     }
 }
 
-fn wrong_lanes(phy: &Phy, direction: Direction) -> Vec<Wrong> {
+fn lane_faults(phy: &Phy, direction: Direction) -> Vec<LaneFault> {
     let Some(module) = &phy.module else {
         return Vec::new();
     };
@@ -132,50 +132,50 @@ fn wrong_lanes(phy: &Phy, direction: Direction) -> Vec<Wrong> {
             && direction == Direction::Received
             && is_switched_on(lane)
             && !light.is_nothing();
-        let how = if light.is_dark() && !is_faint {
+        let kind = if light.is_dark() && !is_faint {
             let is_missed = direction == Direction::Received && is_switched_on(lane);
-            (is_missed && usual.is_some()).then_some(How::Dark)
+            (is_missed && usual.is_some()).then_some(FaultKind::Dark)
         } else if let Some(limits) = limits.filter(|limits| !limits.contains(light.0)) {
             Some(if light.0 < limits.low {
-                How::Below(Dbm(limits.low))
+                FaultKind::Below(Dbm(limits.low))
             } else {
-                How::Above(Dbm(limits.high))
+                FaultKind::Above(Dbm(limits.high))
             })
         } else {
             usual
                 .filter(|usual| usual.0 - light.0 > MOST_GAP_DB)
-                .map(How::BelowOthers)
+                .map(FaultKind::BelowOthers)
         };
-        wrong.extend(how.map(|how| Wrong {
+        wrong.extend(kind.map(|kind| LaneFault {
             index,
             lane: lane.lane,
             light,
-            how,
+            kind,
         }));
     }
     wrong
 }
 
-impl Wrong {
+impl LaneFault {
     fn is_dim(&self) -> bool {
-        !matches!(self.how, How::Above(_))
+        !matches!(self.kind, FaultKind::Above(_))
     }
 
     fn evidence(&self, name: &str, direction: Direction) -> String {
         let Self { lane, light, .. } = self;
         let verb = direction.verb();
-        let against = match self.how {
-            How::Dark => return format!("{name} {verb} nothing on lane {lane}"),
-            How::Below(limit) => format!("below the module's limit of {limit}"),
-            How::Above(limit) => format!("above the module's limit of {limit}"),
-            How::BelowOthers(usual) => format!("and {usual} on its other lanes"),
+        let against = match self.kind {
+            FaultKind::Dark => return format!("{name} {verb} nothing on lane {lane}"),
+            FaultKind::Below(limit) => format!("below the module's limit of {limit}"),
+            FaultKind::Above(limit) => format!("above the module's limit of {limit}"),
+            FaultKind::BelowOthers(usual) => format!("and {usual} on its other lanes"),
         };
         format!("{name} {verb} {light} on lane {lane}, {against}")
     }
 }
 
 /// `lane 2`, `lanes 1, 3`
-fn named(wrong: &[Wrong]) -> String {
+fn named(wrong: &[LaneFault]) -> String {
     let noun = if wrong.len() == 1 { "lane" } else { "lanes" };
     format!("{noun} {}", words::list(wrong.iter().map(|it| it.lane)))
 }
@@ -203,7 +203,7 @@ pub(super) fn check(end: &End, report: &mut Report) {
         );
     }
     report.extend(transmitter(end, module));
-    let mut wrong = wrong_lanes(end.phy, Direction::Received);
+    let mut wrong = lane_faults(end.phy, Direction::Received);
     if wrong.is_empty() && end.phy.has_link == Some(true) && is_all_dark(end.phy) {
         report.skip(
             Rule::CableLight,
@@ -214,7 +214,7 @@ pub(super) fn check(end: &End, report: &mut Report) {
     // A split cable has dark lanes too, so they count only where the link is known to use them.
     if end.phy.width.is_none() || end.phy.has_link != Some(true) {
         let dark = wrong
-            .extract_if(.., |it| matches!(it.how, How::Dark))
+            .extract_if(.., |it| matches!(it.kind, FaultKind::Dark))
             .collect_vec();
         if !dark.is_empty() {
             let predicate = format!("receives no light on {}", named(&dark));
@@ -226,22 +226,25 @@ pub(super) fn check(end: &End, report: &mut Report) {
             );
         }
     }
-    let (dim, bright): (Vec<Wrong>, Vec<Wrong>) = wrong.iter().partition(|it| it.is_dim());
+    let (dim, bright): (Vec<LaneFault>, Vec<LaneFault>) = wrong.iter().partition(|it| it.is_dim());
     report.extend(dim_receiver(end, module, dim));
     if !bright.is_empty() {
         let observation = observe(end, Direction::Received, "too much", &bright);
-        report.add(observation.action("Check that both ends have the same type of module. One made for a longer reach needs an attenuator."));
+        report.add(observation.action(
+            "Check that both ends have the same type of module. One made for a longer \
+            reach needs an attenuator.",
+        ));
     }
 }
 
-fn observe(end: &End, direction: Direction, amount: &str, wrong: &[Wrong]) -> Observation {
+fn observe(end: &End, direction: Direction, amount: &str, wrong: &[LaneFault]) -> Observation {
     let predicate = format!("{} {amount} light on {}", direction.verb(), named(wrong));
     end.observe(Rule::CableLight, Warning, &predicate)
         .evidence(wrong.iter().map(|it| it.evidence(&end.name, direction)))
 }
 
 fn transmitter(end: &End, module: &Module) -> Option<Observation> {
-    let wrong = wrong_lanes(end.phy, Direction::Sent);
+    let wrong = lane_faults(end.phy, Direction::Sent);
     let amount = if wrong.first()?.is_dim() {
         "too little"
     } else {
@@ -259,16 +262,17 @@ fn blame_transmitter(port: &str, module: &Module) -> String {
 }
 
 /// What the far end sends on the lane that arrives as `own`.
-fn sent_to(end: &End, own: &Wrong) -> Option<Dbm> {
+fn sent_to(end: &End, own: &LaneFault) -> Option<Dbm> {
     end.far?.phy.lanes_in_use().get(own.index)?.tx_dbm
 }
 
-fn dim_receiver(end: &End, module: &Module, mut dim: Vec<Wrong>) -> Option<Observation> {
-    let is_lost =
-        |own: &Wrong| sent_to(end, own).is_some_and(|sent| sent.0 - own.light.0 > USUAL_LOSS_DB);
+fn dim_receiver(end: &End, module: &Module, mut dim: Vec<LaneFault>) -> Option<Observation> {
+    let is_lost = |own: &LaneFault| {
+        sent_to(end, own).is_some_and(|sent| sent.0 - own.light.0 > USUAL_LOSS_DB)
+    };
     if let Some(far) = end.far {
         // A dim transmitter is a finding of the far end's, and may explain all.
-        let weak = wrong_lanes(far.phy, Direction::Sent);
+        let weak = lane_faults(far.phy, Direction::Sent);
         dim.retain(|own| {
             is_lost(own) || !weak.iter().any(|it| it.index == own.index && it.is_dim())
         });
@@ -298,6 +302,7 @@ fn dim_receiver(end: &End, module: &Module, mut dim: Vec<Wrong>) -> Option<Obser
     } else if is_fixed {
         "Light is lost inside this cable, which cannot be cleaned. Undo any tight bend, or replace it.".into()
     } else {
-        format!("Clean the fibre at {}, and then at {far} and any patch panel. Replace it if the light stays low.", end.name)
+        format!("Clean the fibre at {}, and then at {far} and any patch panel. Replace it if \
+            the light stays low.", end.name)
     }))
 }

@@ -187,7 +187,10 @@ pub(super) fn check(end: &End, limits: &Thresholds, purpose: Purpose) -> Option<
         }
     }
     let mut describe = |FecMargin { worst, repairable }, period: String| {
-        evidence.push(format!("codewords at {name} had up to {worst} bad symbols {period}, and {repairable} can be repaired"));
+        evidence.push(format!(
+            "codewords at {name} had up to {worst} bad symbols {period}, and {repairable} \
+            can be repaired"
+        ));
     };
     if let Some(errors) = recent
         && let Some(margin) = thin_margin(errors, phy)

@@ -7,7 +7,8 @@ use crate::{
     model::{Limits, ModuleKind, Span},
 };
 
-const COOL: &str = "Check the airflow and the fans around this port. If its neighbours are cool, replace the module.";
+const COOL: &str = "Check the airflow and the fans around this port. If its neighbours are cool, replace \
+    the module.";
 
 /// The limits, if `value` is outside them.
 fn broken(value: f64, limits: Option<Limits>) -> Option<Span> {

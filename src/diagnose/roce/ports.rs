@@ -130,7 +130,8 @@ fn why_lossy(port: &Port, dcb: &Dcb) -> Option<String> {
                 .as_ref()
                 .is_some_and(|name| Some(name) != port.netdev.as_ref().map(|own| &own.name))
         });
-        let reason = "it trusts the VLAN tag and has no VLAN, so traffic gets priority 0 unless a job sets a service level";
+        let reason = "it trusts the VLAN tag and has no VLAN, so traffic gets priority 0 unless a \
+            job sets a service level";
         return (!has_vlan && !dcb.pfc.contains(0)).then(|| reason.into());
     }
     let forced = port

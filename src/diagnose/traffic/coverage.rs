@@ -83,7 +83,8 @@ fn untried_ports(map: &PathMap, results: &[FlowResult], report: &mut Report) {
         return report.incomplete(Rule::Unreachable, "no port could be tested".into());
     }
     if tried.is_empty() {
-        let reason = "no traffic went from one adapter to another, so no cable was tested; run it on two hosts or more";
+        let reason = "no traffic went from one adapter to another, so no cable was tested; run it \
+            on two hosts or more";
         return report.incomplete(Rule::Unreachable, reason.into());
     }
 
@@ -123,8 +124,15 @@ fn unsteady_flows(map: &PathMap, results: &[FlowResult], report: &mut Report) {
     let subjects = subjects.map(|own| names::adapter_subject(map.test, own));
     let observation = Observation::new(Rule::PacketLoss, Severity::Warning, subjects, summary)
         .scope(Scope::Fabric)
-        .evidence(unsteady.iter().map(|result| names::flow_label(map.test, result.flow)))
-        .action("A link may be flapping, or the retest took another path. Test again, and read the switches' logs.");
+        .evidence(
+            unsteady
+                .iter()
+                .map(|result| names::flow_label(map.test, result.flow)),
+        )
+        .action(
+            "A link may be flapping, or the retest took another path. Test again, and \
+            read the switches' logs.",
+        );
     report.add(observation);
 }
 

@@ -18,7 +18,8 @@ use crate::{
 };
 
 const NO_PORT: &str = "has no RDMA port to test";
-const NO_GID_ACTION: &str = "Unset NCCL_IB_GID_INDEX there, or give the netdev its IP address. `rdmascope status -v` lists its GIDs.";
+const NO_GID_ACTION: &str = "Unset NCCL_IB_GID_INDEX there, or give the netdev its IP address. `rdmascope status \
+    -v` lists its GIDs.";
 
 pub(super) fn check(map: &PathMap, hosts: &HostEvidence, report: &mut Report) {
     absent_hosts(map, report);
@@ -73,7 +74,10 @@ fn absent_hosts(map: &PathMap, report: &mut Report) {
         report.incomplete(Rule::TestHost, summary.clone());
         let mut observation = Observation::new(Rule::TestHost, Severity::Info, subjects, summary);
         if absence == NO_PORT {
-            observation.action = "See what `rdmascope status` finds there, and whether NCCL_IB_HCA or --exclude leaves it out.".into();
+            observation.action =
+                "See what `rdmascope status` finds there, and whether NCCL_IB_HCA or \
+                --exclude leaves it out."
+                    .into();
         }
         report.add(observation);
     }

@@ -22,7 +22,8 @@ use crate::{
 /// Below this share of the others' bandwidth, jobs crawl.
 const CRAWL: f64 = 0.6;
 const MOST_NAMED_CULPRITS: usize = 2;
-const ONLY_RECEIVING_BLINDLY: &str = "it shows only when the adapter receives. The paths are not known, so it may also be a cable that all routes to it share";
+const ONLY_RECEIVING_BLINDLY: &str = "it shows only when the adapter receives. The paths are not known, so it may also be \
+    a cable that all routes to it share";
 
 pub(super) fn finding(
     map: &PathMap,
@@ -322,7 +323,9 @@ impl Writer<'_> {
             .port
             .is_ethernet;
         if cause.symptom.depends_on_load() && self.is_shared_with_a_job() {
-            return "Another job was using these adapters, which may be the only cause. Test again when they are idle.".into();
+            return "Another job was using these adapters, which may be the only cause. Test \
+                again when they are idle."
+                .into();
         }
         let first = match cause.culprits.first() {
             _ if cause.symptom == Symptom::LargePacketsLost => Rule::PathMtu.action(),

@@ -123,13 +123,16 @@ fn first_failure(log: &JobLog) -> Option<Failure> {
             .filter(move |failure| failure.role() == role && !failure.is_outlived)
     };
     let is_primary = |failure: &&Failure| match failure.role() {
-        _ if failure.is_outlived => false,
         Role::Failure if !failure.is(FailureClass::NotRdma) => true,
-        Role::Failure => !was_got_over(failure, all),
-        Role::Application => !was_got_over(failure, all) && !is_passed_on(failure, all),
+        Role::Failure => !was_recovered_from(failure, all),
+        Role::Application => !was_recovered_from(failure, all) && !is_passed_on(failure, all),
         _ => false,
     };
-    let primary = earliest(all.iter().filter(is_primary));
+    let primary = earliest(
+        all.iter()
+            .filter(|failure| !failure.is_outlived)
+            .filter(is_primary),
+    );
     let end = primary.or_else(|| earliest(with_role(Role::Consequence)));
     let warning = earliest(
         with_role(Role::Warning).filter(|warning| end.is_none_or(|end| explains(warning, end))),
@@ -194,7 +197,7 @@ fn goes_before(later: &Failure, best: &Failure) -> bool {
 }
 
 /// Whether the job went on after an error of the GPU or the application, to fail in another way.
-fn was_got_over(error: &Failure, all: &[Failure]) -> bool {
+fn was_recovered_from(error: &Failure, all: &[Failure]) -> bool {
     let is_exception = error.role() == Role::Application;
     all.iter().any(|other| {
         if other.is_outlived || other.is(FailureClass::NotRdma) || is_before(other, error) {

@@ -98,9 +98,15 @@ pub(super) fn fit(failure: Option<FailureTime>, used: &[UsedReadings], is_look_b
         .find_map(|readings| failure.miss(readings, is_look_back));
     let gap = miss.map(|miss| {
         if failure.is_logged {
-            format!("the readings {miss} the failure, so they may not show its cause; check the log's time zone too")
+            format!(
+                "the readings {miss} the failure, so they may not show its cause; check \
+                the log's time zone too"
+            )
         } else {
-            format!("the log has no times, and the readings {miss} its last change, so they may not show the cause")
+            format!(
+                "the log has no times, and the readings {miss} its last change, so they \
+                may not show the cause"
+            )
         }
     });
     let is_off = !used.is_empty()

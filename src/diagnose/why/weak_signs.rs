@@ -228,7 +228,10 @@ impl<'a> WeakSigns<'a> {
         let observation = cable
             .observe(sign.rule, Severity::Warning, &predicate)
             .evidence(evidence)
-            .action("Watch this cable under load with `doctor --interval 5m`, and look at its `history`.");
+            .action(
+                "Watch this cable under load with `doctor --interval 5m`, and look at its \
+                `history`.",
+            );
 
         Some(Lead {
             observation,

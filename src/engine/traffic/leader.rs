@@ -58,9 +58,13 @@ impl<'a> Leader<'a> {
         let mut channel = meeting.seat_self(roster.own)?;
         thread::Builder::new().spawn(move || worker.follow(&mut channel, NO_END))?;
         if roster.hosts.len() > absences.len() + 1 {
-            meeting
-                .listen(run.tcp_port)
-                .with_context(|| format!("cannot listen on TCP port {}; another test may be running, or choose one with --tcp-port", run.tcp_port))?;
+            meeting.listen(run.tcp_port).with_context(|| {
+                format!(
+                    "cannot listen on TCP port {}; another test may be running, or choose \
+                    one with --tcp-port",
+                    run.tcp_port
+                )
+            })?;
             let patience = words::span(run.patience);
             (run.say)(&format!(
                 "waiting up to {patience} for {}",

@@ -203,7 +203,10 @@ impl FlowFinder<'_> {
         let through = self.flows_through(hidden.iter().copied());
         let mut reached: HashSet<PartId> = HashSet::new();
         for id in hidden {
-            let Some(flows) = through.get(&id).filter(|_| !reached.contains(&id)) else {
+            if reached.contains(&id) {
+                continue;
+            }
+            let Some(flows) = through.get(&id) else {
                 continue;
             };
             let is_clear = |flow: &Flow| {
@@ -213,10 +216,8 @@ impl FlowFinder<'_> {
             if let Some(flow) = flows.iter().copied().filter(is_clear).min() {
                 reached.extend(parts_of(self.map, flow, last));
                 retests.flows.push(Retest::of_new(flow, last));
-            } else if let Some(example) = flows
-                .iter()
-                .min()
-                .filter(|_| retests.new_pairs.len() < MOST_NEW_PAIRS)
+            } else if retests.new_pairs.len() < MOST_NEW_PAIRS
+                && let Some(example) = flows.iter().min()
             {
                 retests.new_pairs.extend(self.new_pairs(*example, &[]));
             }

@@ -56,7 +56,10 @@ impl Roster {
             "a test can have at most {MAX_HOSTS} hosts"
         );
         let own = own_place(&hosts, own_name).with_context(|| {
-            format!("this host, {own_name}, is not one of {list:.200}; start the test on each of them, as with srun or pdsh")
+            format!(
+                "this host, {own_name}, is not one of {list:.200}; start the test on each \
+                of them, as with srun or pdsh"
+            )
         })?;
         // Under mpirun or pdsh, only some hosts have these.
         let step = ["SLURM_JOB_ID", "SLURM_STEP_ID"].map(|name| env::var(name).unwrap_or_default());

@@ -132,26 +132,33 @@ pub(super) fn choose(map: &mut PathMap, traced: &BTreeMap<Pair, usize>) -> Choic
     // The pairs take turns, so that no one port gets all the flows.
     let mut is_first_turn = true;
     while !with_choice.is_empty() {
-        with_choice.retain_mut(|flows| {
-            // The flow with most answers is the likeliest to work, and without one that does no part of its path
-            // is cleared. If it fails, it leaves least doubt where.
-            let wanted = flows.iter().enumerate().filter_map(|(place, flow)| {
-                let gain = crossings.gain(map, *flow);
-                (gain > 0 || is_first_turn).then(|| (answered_hops(map, *flow), gain, place))
-            });
-            match wanted.max() {
-                Some((_, _, best)) => {
-                    let flow = flows.swap_remove(best);
-                    crossings.add(map, flow);
-                    choice.add(flow, true);
-                    true
-                }
-                None => false,
+        let mut still_useful = Vec::new();
+        for mut flows in with_choice {
+            if let Some(best) = best_flow(map, &flows, &crossings, is_first_turn) {
+                let flow = flows.swap_remove(best);
+                crossings.add(map, flow);
+                choice.add(flow, true);
+                still_useful.push(flows);
             }
-        });
+        }
+        with_choice = still_useful;
         is_first_turn = false;
     }
     choice
+}
+
+/// The place of the flow that a pair should try next. After its first, a flow must cross some new link.
+fn best_flow(
+    map: &PathMap,
+    flows: &[Flow],
+    crossings: &Crossings,
+    is_first: bool,
+) -> Option<usize> {
+    let gain = |place: &usize| crossings.gain(map, flows[*place]);
+    let wanted = (0..flows.len()).filter(|place| is_first || gain(place) > 0);
+    // The flow with most answers is the likeliest to work, and without one that does no part of its path
+    // is cleared. If it fails, it leaves least doubt where.
+    wanted.max_by_key(|place| (answered_hops(map, flows[*place]), gain(place)))
 }
 
 /// In both directions.

@@ -69,7 +69,8 @@ pub(in crate::input) fn captures_by_host(
         match hosts.iter_mut().find(is_owner) {
             Some(host) => host.take_in(listing),
             None => {
-                let cause = "is the output of perfquery, which is read only beside that of ibstat for the same port";
+                let cause = "is the output of perfquery, which is read only beside that of ibstat \
+                    for the same port";
                 captures.push(Err(FileError::new(&listing.path, cause)));
             }
         }

@@ -126,8 +126,13 @@ impl Columns {
                 .map(|heading| &cells[heading.column])
                 .join(", ");
             return Err(match devices.len() {
-                0 | 1 => "has headings for fewer than two devices; name the columns From, From Port, To and To Port".into(),
-                _ => format!("has headings for more than two devices ({found}); rename those that are not the ends of a cable"),
+                0 | 1 => "has headings for fewer than two devices; name the columns From, From \
+                    Port, To and To Port"
+                    .into(),
+                _ => format!(
+                    "has headings for more than two devices ({found}); rename those that \
+                    are not the ends of a cable"
+                ),
             });
         };
         if first.side == Some(1) || second.side == Some(0) {

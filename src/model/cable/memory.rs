@@ -87,7 +87,7 @@ pub(super) fn decode(bytes: &[u8]) -> Option<Module> {
     };
     module
         .filter(|module| module.identity().is_some())
-        .map(Module::believed)
+        .map(Module::plausible)
 }
 
 fn form(identifier: u8) -> &'static str {

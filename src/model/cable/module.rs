@@ -14,6 +14,39 @@ const VOLTS: RangeInclusive<f64> = 2.7..=3.9;
 const DBM: RangeInclusive<f64> = -41.0..=15.0;
 const MILLIAMPS: RangeInclusive<f64> = 0.0..=2000.0;
 
+/// Where the lower and the upper limit of a real module lie, and how far apart.
+struct RealLimits {
+    low: RangeInclusive<f64>,
+    high: RangeInclusive<f64>,
+    least_width: f64,
+}
+
+const CELSIUS_LIMITS: RealLimits = RealLimits {
+    low: -60.0..=25.0,
+    high: 50.0..=128.0,
+    least_width: 25.0,
+};
+const VOLT_LIMITS: RealLimits = RealLimits {
+    low: 2.5..=3.25,
+    high: 3.35..=4.1,
+    least_width: 0.1,
+};
+const RX_LIMITS: RealLimits = RealLimits {
+    low: -41.0..=0.0,
+    high: -10.0..=12.0,
+    least_width: 5.0,
+};
+const TX_LIMITS: RealLimits = RealLimits {
+    low: -41.0..=2.0,
+    high: -5.0..=12.0,
+    least_width: 3.0,
+};
+const BIAS_LIMITS: RealLimits = RealLimits {
+    low: 0.0..=300.0,
+    high: 5.0..=2000.0,
+    least_width: 2.0,
+};
+
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub(crate) struct Module {
     pub vendor: Option<String>,
@@ -112,16 +145,13 @@ impl Limits {
         self.warning.unwrap_or(self.alarm)
     }
 
-    /// `None` unless both ends are where a real module has them, and `width` apart.
-    fn believed(
-        mut self,
-        lows: RangeInclusive<f64>,
-        highs: RangeInclusive<f64>,
-        width: f64,
-    ) -> Option<Self> {
+    /// `None` unless a real module could have them.
+    fn plausible(mut self, real: &RealLimits) -> Option<Self> {
         let alarm = self.alarm;
         let is_likely = |span: Span| {
-            lows.contains(&span.low) && highs.contains(&span.high) && span.high - span.low >= width
+            real.low.contains(&span.low)
+                && real.high.contains(&span.high)
+                && span.high - span.low >= real.least_width
         };
         self.warning = self.warning.filter(|warning| {
             is_likely(*warning) && alarm.contains(warning.low) && alarm.contains(warning.high)
@@ -132,26 +162,25 @@ impl Limits {
 
 impl ModuleLimits {
     /// `None` if they are nonsense as a whole.
-    fn believed(self) -> Option<Self> {
-        let check =
-            |limits: Option<Limits>, lows, highs, width| limits?.believed(lows, highs, width);
-        let believed = Self {
-            temperature_celsius: check(self.temperature_celsius, -60.0..=25.0, 50.0..=128.0, 25.0),
-            supply_volts: check(self.supply_volts, 2.5..=3.25, 3.35..=4.1, 0.1),
-            rx_dbm: check(self.rx_dbm, -41.0..=0.0, -10.0..=12.0, 5.0),
-            tx_dbm: check(self.tx_dbm, -41.0..=2.0, -5.0..=12.0, 3.0),
-            bias_ma: check(self.bias_ma, 0.0..=300.0, 5.0..=2000.0, 2.0),
+    fn plausible(self) -> Option<Self> {
+        let check = |limits: Option<Limits>, real| limits?.plausible(real);
+        let plausible = Self {
+            temperature_celsius: check(self.temperature_celsius, &CELSIUS_LIMITS),
+            supply_volts: check(self.supply_volts, &VOLT_LIMITS),
+            rx_dbm: check(self.rx_dbm, &RX_LIMITS),
+            tx_dbm: check(self.tx_dbm, &TX_LIMITS),
+            bias_ma: check(self.bias_ma, &BIAS_LIMITS),
         };
         // Almost any two numbers could be limits of light, so the other limits vouch for the page.
         let is_nonsense = |given: Option<Limits>, kept: Option<Limits>| {
             given.is_some_and(|it| it.alarm.low != 0.0 || it.alarm.high != 0.0) && kept.is_none()
         };
-        if is_nonsense(self.temperature_celsius, believed.temperature_celsius)
-            || is_nonsense(self.supply_volts, believed.supply_volts)
+        if is_nonsense(self.temperature_celsius, plausible.temperature_celsius)
+            || is_nonsense(self.supply_volts, plausible.supply_volts)
         {
             return None;
         }
-        Some(believed)
+        Some(plausible)
     }
 }
 
@@ -174,11 +203,11 @@ impl Module {
     }
 
     /// Drops the readings and limits that no real module has, so that they raise no alarm.
-    pub(super) fn believed(mut self) -> Self {
+    pub(super) fn plausible(mut self) -> Self {
         let is_nonsense = |value: Option<f64>, real: RangeInclusive<f64>| {
             value.is_some_and(|it| !real.contains(&it))
         };
-        let limits = self.limits.believed();
+        let limits = self.limits.plausible();
         if limits.is_none()
             || is_nonsense(self.temperature_celsius, CELSIUS)
             || is_nonsense(self.supply_volts, VOLTS)

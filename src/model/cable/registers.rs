@@ -300,5 +300,5 @@ fn module(page: &Payload, lane_map: Option<&Payload>) -> Option<Module> {
         has_fault: page.is_cmis() && page.byte(0x94) >> 5 == FAULT,
         has_nonsense: false,
     };
-    module.identity().map(|_| module.believed())
+    module.identity().map(|_| module.plausible())
 }

@@ -179,7 +179,7 @@ fn mlxlink_module(fields: &Fields) -> Option<Module> {
             || fields.get("DataPath FW Fault") == Some("1"),
         has_nonsense: false,
     };
-    module.identity().map(|_| module.believed())
+    module.identity().map(|_| module.plausible())
 }
 
 fn mlxlink_errors(fields: &Fields) -> Option<BitErrors> {
@@ -325,5 +325,5 @@ fn of_ethtool(fields: &Fields) -> Option<Module> {
         },
         ..Module::default()
     };
-    module.identity().map(|_| module.believed())
+    module.identity().map(|_| module.plausible())
 }

@@ -127,18 +127,15 @@ impl Changes {
         let mut gone = Vec::new();
         for &old in &before.links {
             let [one, other] = old.0.map(|end| self.port_now(now, end));
-            match one
-                .zip(other)
-                .map(|(one, other)| Link::between(one, other))
-                .filter(|link| unclaimed.remove(link))
+            let same = one.zip(other).map(|(one, other)| Link::between(one, other));
+            let Some(link) = same.and_then(|link| unclaimed.take(&link)) else {
+                gone.push(old);
+                continue;
+            };
+            if let (Some(was), Some(rate)) = (before.rate(old), now.rate(link))
+                && rate != was
             {
-                Some(link) => self.changed_rates.extend(
-                    before
-                        .rate(old)
-                        .filter(|was| now.rate(link).is_some_and(|rate| rate != *was))
-                        .map(|was| (link, was)),
-                ),
-                None => gone.push(old),
+                self.changed_rates.push((link, was));
             }
         }
         for old in gone {
@@ -148,9 +145,11 @@ impl Changes {
                 .into_iter()
                 .filter_map(|end| now.link_at(self.port_now(now, end)?));
             let both_remain = old.0.iter().all(|end| self.now_at[end.node].is_some());
-            match at_its_ends.find(|link| both_remain && unclaimed.remove(link)) {
-                Some(link) => self.moved_links.push((old, link)),
-                None => self.lost_links.push(old),
+            if both_remain && let Some(link) = at_its_ends.find(|link| unclaimed.contains(link)) {
+                unclaimed.remove(&link);
+                self.moved_links.push((old, link));
+            } else {
+                self.lost_links.push(old);
             }
         }
         self.added_links = now

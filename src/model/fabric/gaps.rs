@@ -32,9 +32,12 @@ impl Fabric {
         let (shut_out, silent): (Vec<&UnansweredQuery>, Vec<_>) =
             silent.into_iter().partition(|query| query.is_shut_out());
         let shut_out = (!shut_out.is_empty()).then(|| {
-let ports = words::count(shut_out.len(), "node");
-format!("this host is only a limited member of the partition, so the counters of {ports} cannot be read; sweep from a full member, such as the subnet manager's host")
-});
+            let ports = words::count(shut_out.len(), "node");
+            format!(
+                "this host is only a limited member of the partition, so the counters of {ports} \
+    cannot be read; sweep from a full member, such as the subnet manager's host"
+            )
+        });
         let unaddressed = (!unaddressed.is_empty()).then(|| {
             let names = words::list(
                 unaddressed

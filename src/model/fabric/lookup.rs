@@ -143,28 +143,28 @@ impl Fabric {
                 })
                 .collect_vec()
         };
-        let ways: [&dyn Fn() -> Vec<Match>; 5] = [
-            &|| self.nodes_where(|node| lid.is_none() && guid.is_some() && node.guid == guid),
-            &by_address,
-            &|| {
-                self.nodes_where(|node| {
-                    node.name.eq_ignore_ascii_case(text)
-                        || node.shown_name().eq_ignore_ascii_case(text)
-                        || node.description.trim().eq_ignore_ascii_case(text)
-                })
-            },
-            &|| self.nodes_where(|node| node.is_of_host(text)),
-            &|| match text.split_once(':') {
-                Some((host, adapter)) => self.nodes_where(|node| {
-                    node.is_of_host(host) && node.adapter_name().eq_ignore_ascii_case(adapter)
-                }),
-                None => Vec::new(),
-            },
-        ];
-        ways.iter()
-            .map(|way| way())
-            .find(|found| !found.is_empty())
-            .unwrap_or_default()
+        let mut found =
+            self.nodes_where(|node| lid.is_none() && guid.is_some() && node.guid == guid);
+        if found.is_empty() {
+            found = by_address();
+        }
+        if found.is_empty() {
+            found = self.nodes_where(|node| {
+                let names = [&node.name, node.shown_name(), node.description.trim()];
+                names.iter().any(|name| name.eq_ignore_ascii_case(text))
+            });
+        }
+        if found.is_empty() {
+            found = self.nodes_where(|node| node.is_of_host(text));
+        }
+        if found.is_empty()
+            && let Some((host, adapter)) = text.split_once(':')
+        {
+            found = self.nodes_where(|node| {
+                node.is_of_host(host) && node.adapter_name().eq_ignore_ascii_case(adapter)
+            });
+        }
+        found
     }
 
     /// The one node that fits, or all the adapters of one host, in the order of their names. Each

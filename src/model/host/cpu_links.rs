@@ -27,8 +27,7 @@ pub(crate) struct CpuLink {
 
 #[derive(Debug)]
 pub(crate) struct EventReading {
-    /// The value, and the nanoseconds for which it was enabled and running.
-    totals: Reading<(u64, u64, u64)>,
+    totals: Reading<Totals>,
     pub rate: Reading<EventRate>,
     /// Why there is no rate, in words.
     pub failure: Option<String>,
@@ -43,39 +42,82 @@ pub(crate) struct EventRate {
     pub watched: f64,
 }
 
+/// What perf gives for an event since it was opened.
+#[derive(Clone, Copy, Debug)]
+struct Totals {
+    count: u64,
+    enabled_ns: u64,
+    /// Less than `enabled_ns` where events take turns on the counters.
+    running_ns: u64,
+}
+
+impl Totals {
+    fn parse(text: &str) -> Reading<Self> {
+        let numbers = text.split(' ').map_while(|word| word.parse().ok());
+        let (count, enabled_ns, running_ns) = numbers.collect_tuple().ok_or(Reason::Invalid)?;
+        Ok(Self {
+            count,
+            enabled_ns,
+            running_ns,
+        })
+    }
+}
+
+impl EventReading {
+    fn decode(host: &Dir, target: &CountedLink, event: &pmu::Event) -> Self {
+        const DENIED: &str =
+            "counting needs root, CAP_PERFMON, or kernel.perf_event_paranoid at 0 or below";
+        const ONE_SAMPLE: &str = "counting needs two samples by one run, as with --interval";
+        let key = target.count_key(event);
+        let totals = match event.config {
+            Ok(_) => host.text(&key).and_then(|text| Totals::parse(&text)),
+            Err(_) => Err(Reason::Invalid),
+        };
+        let failure = if matches!(totals, Err(Reason::Denied)) {
+            DENIED.into()
+        } else if let Err(error) = &event.config {
+            error.clone()
+        } else {
+            let of_read = host.raw(&key).and_then(|raw| raw.failure());
+            of_read.unwrap_or_else(|| ONE_SAMPLE.into())
+        };
+        Self {
+            totals,
+            rate: totals.and(Err(Reason::Unsupported)),
+            failure: Some(failure),
+        }
+    }
+
+    fn measure_from(&mut self, earlier: &Self, scale: f64) {
+        let (Ok(now), Ok(before)) = (self.totals, earlier.totals) else {
+            return;
+        };
+        let Some(counted) = now.count.checked_sub(before.count) else {
+            self.rate = Err(Reason::Invalid);
+            self.failure = Some("its count fell".into());
+            return;
+        };
+        let enabled = now.enabled_ns.saturating_sub(before.enabled_ns);
+        let running = now.running_ns.saturating_sub(before.running_ns);
+        if enabled == 0 || running == 0 {
+            self.rate = Err(Reason::Timeout);
+            self.failure = Some("it never got a counter; another user may hold them".into());
+            return;
+        }
+        self.rate = Ok(EventRate {
+            counted,
+            per_second: counted as f64 * scale * 1e9 / running as f64,
+            watched: (running as f64 / enabled as f64).min(1.0),
+        });
+        self.failure = None;
+    }
+}
+
 impl CpuLinks {
     pub(super) fn decode(host: &Dir) -> Self {
         let (targets, passed_over) = pmu::plan(host);
         let link = |target: CountedLink| {
-            let reading = |event: &pmu::Event| {
-                let key = target.count_key(event);
-                let parse = || {
-                    host.text(&key)?
-                        .split(' ')
-                        .map_while(|word| word.parse().ok())
-                        .collect_tuple()
-                        .ok_or(Reason::Invalid)
-                };
-                let totals = if event.config.is_ok() {
-                    parse()
-                } else {
-                    Err(Reason::Invalid)
-                };
-                let failure = match totals {
-                    Err(Reason::Denied) => {
-                        Some("counting needs root, CAP_PERFMON, or kernel.perf_event_paranoid at 0 or below".into())
-                    }
-                    _ => event.config.clone().err().or_else(|| host.raw(&key)?.failure()),
-                };
-                let failure = failure.or_else(|| {
-                    Some("counting needs two samples by one run, as with --interval".into())
-                });
-                EventReading {
-                    totals,
-                    rate: totals.and(Err(Reason::Unsupported)),
-                    failure,
-                }
-            };
+            let reading = |event| EventReading::decode(host, &target, event);
             CpuLink {
                 readings: target.events.iter().map(reading).collect(),
                 target,
@@ -93,37 +135,9 @@ impl CpuLinks {
             return;
         }
         for (link, old) in self.links.iter_mut().zip(&earlier.links) {
-            for ((reading, old), event) in link
-                .readings
-                .iter_mut()
-                .zip(&old.readings)
-                .zip(&link.target.events)
-            {
-                let (Ok(now), Ok(before)) = (reading.totals, old.totals) else {
-                    continue;
-                };
-                (reading.rate, reading.failure) = match (
-                    now.0.checked_sub(before.0),
-                    now.1.checked_sub(before.1),
-                    now.2.checked_sub(before.2),
-                ) {
-                    (Some(counted), Some(enabled @ 1..), Some(running @ 1..)) => {
-                        let per_second = counted as f64 * event.scale * 1e9 / running as f64;
-                        (
-                            Ok(EventRate {
-                                counted,
-                                per_second,
-                                watched: (running as f64 / enabled as f64).min(1.0),
-                            }),
-                            None,
-                        )
-                    }
-                    (Some(_), ..) => (
-                        Err(Reason::Timeout),
-                        Some("it never got a counter; another user may hold them".into()),
-                    ),
-                    (None, ..) => (Err(Reason::Invalid), Some("its count fell".into())),
-                };
+            let readings = link.readings.iter_mut().zip(&old.readings);
+            for ((reading, old), event) in readings.zip(&link.target.events) {
+                reading.measure_from(old, event.scale);
             }
         }
     }
@@ -145,7 +159,7 @@ impl CpuLinks {
     pub fn failure(&self) -> Option<String> {
         let readings = || self.links.iter().flat_map(|link| &link.readings);
         let telling = readings()
-            .find(|reading| reading.totals == Err(Reason::Denied))
+            .find(|reading| matches!(reading.totals, Err(Reason::Denied)))
             .or_else(|| readings().next());
         self.absence().or_else(|| {
             if readings().any(|reading| reading.rate.is_ok()) {
@@ -216,11 +230,11 @@ impl CpuLink {
                 .1
                 .totals
                 .ok()
-                .filter(|(.., running)| *running > 0)
+                .filter(|totals| totals.running_ns > 0)
         };
         quantity(self.target.family?)
             .keys()
-            .map(|name| seen(name).map(|(count, ..)| count as f64))
+            .map(|name| seen(name).map(|totals| totals.count as f64))
             .reduce(|sum, count| Some(sum? + count?))?
     }
 

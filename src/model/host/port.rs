@@ -90,28 +90,21 @@ impl Port {
         let by_netlink = nldev::replies(device.bytes("netlink/ports").unwrap_or_default())
             .find(|reply| reply.number(attr::PORT_INDEX) == Some(number));
         let netdev_by_netlink = by_netlink.and_then(|port| port.string(attr::NETDEV_NAME));
-        let (role, (netdev, bond)) = match uplinks.map(|uplinks| uplinks.get(&number)) {
-            None => (
-                Role::Cabled,
-                netdev::of_port(adapter, number, netdev_by_netlink, None, all),
-            ),
-            Some(Some(uplink)) => (
-                Role::Uplink,
-                netdev::of_port(
-                    adapter,
-                    number,
-                    None,
-                    uplink.clone().or(netdev_by_netlink),
-                    all,
-                ),
-            ),
-            Some(None) => (
-                Role::Representor,
-                (
-                    netdev_by_netlink.map(|name| Netdev::decode(&device.dir("net"), &name)),
-                    None,
-                ),
-            ),
+        // Only an adapter in switchdev mode has uplinks, and its other ports are representors.
+        let uplink = uplinks.and_then(|uplinks| uplinks.get(&number));
+        let role = match uplink {
+            Some(_) => Role::Uplink,
+            None if uplinks.is_some() => Role::Representor,
+            None => Role::Cabled,
+        };
+        let (netdev, bond) = if let Some(name) = uplink {
+            let name = name.clone().or(netdev_by_netlink);
+            netdev::of_port(adapter, number, None, name, all)
+        } else if uplinks.is_some() {
+            let decode = |name: String| Netdev::decode(&device.dir("net"), &name);
+            (netdev_by_netlink.map(decode), None)
+        } else {
+            netdev::of_port(adapter, number, netdev_by_netlink, None, all)
         };
         let bond = if is_ethernet { bond } else { None };
 

@@ -1,6 +1,7 @@
 //! What the catalogue says of a name.
 
 mod failures;
+mod pages;
 
 use std::io::{self, Write};
 
@@ -9,8 +10,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use strum::IntoEnumIterator;
 
-pub use self::failures::failures_page;
 use self::failures::{ClassEntry, StatusEntry};
+pub use self::{
+    failures::failures_page,
+    pages::{counters_page, rules_page},
+};
 use super::text::{clean, paragraph};
 use crate::catalog::{
     self, Class, Concept, CounterSpec, CounterTable, FailureClass, Kind, Rule, Unit,
@@ -265,37 +269,6 @@ impl Explanation {
             }
         }
         Ok(())
-    }
-
-    /// The manual's page of rules.
-    pub fn rules_page() -> String {
-        let rules = Rule::iter().map(|rule| {
-            format!(
-                "\n## {rule}\n\n{}\n\nWhat to do: {}\n",
-                rule.checks(),
-                rule.action()
-            )
-        });
-        format!(
-            "# Rules\n\n{GENERATED} [Settings](settings.md) change the thresholds.\n{}",
-            rules.collect::<String>()
-        )
-    }
-
-    /// The manual's page of counters.
-    pub fn counters_page() -> String {
-        let sections = tables().filter(|(_, table, _)| table.rows().next().is_some()).map(|(driver, table, caveat)| {
-            let rows = table.rows().map(|(names, spec)| {
-                let concept = spec.concept.map(|concept| format!("{}{concept}", if spec.approximate { "~" } else { "" })).unwrap_or_default();
-                format!("| `{}` | {} | {} | {} | {concept} | {} |\n", names.join("`, `"), spec.kind(), spec.unit, spec.class, spec.meaning)
-            });
-            let caveat = caveat.map(|caveat| format!("{caveat}\n\n")).unwrap_or_default();
-            format!("\n## {driver}\n\n{caveat}| Name | Kind | Unit | Class | Concept | Meaning |\n|---|---|---|---|---|---|\n{}", rows.collect::<String>())
-        });
-        format!(
-            "# Counters\n\n{GENERATED} A `~` marks a counter that is only close to its concept. `*` and `?` are wildcards.\n{}",
-            sections.collect::<String>()
-        )
     }
 
     /// The names alone, for a reader who gave none.

@@ -75,11 +75,9 @@ pub struct ByName<'a>(pub &'a PortCounters);
 impl Serialize for ByName<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let entry = |counter: FabricCounter| {
-            let (delta, per_second) = self
-                .0
-                .window
-                .map(|_| (counter.delta(), counter.per_second()))
-                .unzip();
+            let has_growth = self.0.window.is_some();
+            let delta = has_growth.then(|| counter.delta());
+            let per_second = has_growth.then(|| counter.per_second());
             (
                 counter.name,
                 CounterEntry {

@@ -5,7 +5,7 @@ use strum::IntoEnumIterator;
 
 use super::{
     Exposition, Labels,
-    Type::{Counter, Gauge},
+    Type::{self, Counter, Gauge},
     bytes_per_second, cables, in_base_units,
 };
 use crate::{
@@ -173,38 +173,14 @@ fn write_counters(out: &mut Exposition, groups: &[(&Labels, &Counters)]) {
             .map(move |counter| (label(counter), counter))
     });
     let all = all.collect_vec();
-    let family_of = |kind, unit| match (kind, unit) {
-        (Kind::Gauge, _) => 0,
-        (_, Some(Unit::Bytes)) => 1,
-        (_, Some(Unit::Microseconds)) => 2,
-        _ => 3,
-    };
-    let families = [
-        ("device_level", Gauge, "A driver's gauge, by its own name."),
-        (
-            "device_bytes_total",
-            Counter,
-            "A counter of bytes, by its own name.",
-        ),
-        (
-            "device_seconds_total",
-            Counter,
-            "A counter of time, by its own name.",
-        ),
-        (
-            "device_events_total",
-            Counter,
-            "A counter of packets or events, by its own name.",
-        ),
-    ];
-    for (index, (name, kind, help)) in families.into_iter().enumerate() {
+    for family in &DEVICE_FAMILIES {
         let own = all
             .iter()
-            .filter(|(_, counter)| family_of(counter.kind(), counter.unit()) == index);
+            .filter(|(_, counter)| family_of(counter.kind(), counter.unit()).name == family.name);
         out.family(
-            name,
-            kind,
-            help,
+            family.name,
+            family.kind,
+            family.help,
             own.filter_map(|(labels, counter)| {
                 Some((labels, in_base_units(counter.value()?, counter.unit())))
             }),
@@ -235,6 +211,44 @@ fn write_counters(out: &mut Exposition, groups: &[(&Labels, &Counters)]) {
                 Some((*labels, in_base_units(group.total(concept)?, unit)))
             }),
         );
+    }
+}
+
+/// The metrics that hold a device's counters by their own names.
+struct DeviceFamily {
+    name: &'static str,
+    kind: Type,
+    help: &'static str,
+}
+
+const LEVELS: DeviceFamily = DeviceFamily {
+    name: "device_level",
+    kind: Gauge,
+    help: "A driver's gauge, by its own name.",
+};
+const BYTES: DeviceFamily = DeviceFamily {
+    name: "device_bytes_total",
+    kind: Counter,
+    help: "A counter of bytes, by its own name.",
+};
+const SECONDS: DeviceFamily = DeviceFamily {
+    name: "device_seconds_total",
+    kind: Counter,
+    help: "A counter of time, by its own name.",
+};
+const EVENTS: DeviceFamily = DeviceFamily {
+    name: "device_events_total",
+    kind: Counter,
+    help: "A counter of packets or events, by its own name.",
+};
+const DEVICE_FAMILIES: [DeviceFamily; 4] = [LEVELS, BYTES, SECONDS, EVENTS];
+
+fn family_of(kind: Kind, unit: Option<Unit>) -> DeviceFamily {
+    match (kind, unit) {
+        (Kind::Gauge, _) => LEVELS,
+        (_, Some(Unit::Bytes)) => BYTES,
+        (_, Some(Unit::Microseconds)) => SECONDS,
+        _ => EVENTS,
     }
 }
 

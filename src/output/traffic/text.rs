@@ -42,7 +42,11 @@ pub fn write(out: &mut dyn Write, answer: &TestAnswer) -> io::Result<()> {
     if answer.map.test.extent.all_pairs {
         for matrix in Matrix::all(answer) {
             if !write_matrix(out, answer, &matrix)? {
-                lines.push("a matrix is too wide to print; save the run with -o, and draw it with `rdmascope report`".into());
+                lines.push(
+                    "a matrix is too wide to print; save the run with -o, and draw it \
+                    with `rdmascope report`"
+                        .into(),
+                );
                 break;
             }
         }

@@ -51,8 +51,11 @@ impl Sweep<'_> {
             self.sample
                 .unanswered
                 .retain(|gap| gap.attribute.class() == Class::Subnet);
-            self.sample.failure =
-                Some("a subnet manager changed LIDs during the sweep, so no counters were kept; try again".into());
+            self.sample.failure = Some(
+                "a subnet manager changed LIDs during the sweep, so no counters were \
+                    kept; try again"
+                    .into(),
+            );
         }
     }
 }

@@ -97,35 +97,42 @@ pub(super) fn choose(
             .cmp(&(a.state, a.has_link))
             .then_with(|| natord::compare(&a.adapter, &b.adapter))
     });
-    let seen = || {
-        words::list(ports.iter().map(|port| {
-            format!(
-                "{port} ({})",
-                if port.is_infiniband {
-                    "InfiniBand"
-                } else {
-                    "Ethernet"
-                }
-            )
-        }))
-    };
-    match (usable.iter().find_map(|port| pair(port)), usable.first()) {
-        (Some((subnet, _)), _) if !subnet.has_link => {
-            Err(format!("{subnet} has no link; check its cable, or choose another port with -C and -P"))
+    if let Some((subnet, general)) = usable.iter().find_map(|port| pair(port)) {
+        if !subnet.has_link {
+            return Err(format!(
+                "{subnet} has no link; check its cable, or choose another port with -C and -P"
+            ));
         }
-        (Some(pair), _) => Ok(pair),
-        (None, Some(port)) => Err(format!(
-            "{port} may not send subnet management packets, as virtual functions may not; run this on a physical host"
-        )),
-        (None, None) if ports.is_empty() => Err(
-            "there is no InfiniBand port; load the adapter's driver, or replay a capture or topology file with --from"
-                .into(),
-        ),
-        (None, None) => Err(format!(
-            "there is no InfiniBand port to use among {}; RoCE and iWARP have no fabric to ask in band",
-            seen()
-        )),
+        return Ok((subnet, general));
     }
+    Err(match usable.first() {
+        Some(port) => format!(
+            "{port} may not send subnet management packets, as virtual functions may not; \
+             run this on a physical host"
+        ),
+        None => why_no_infiniband(ports),
+    })
+}
+
+fn why_no_infiniband(ports: &[LocalPort]) -> String {
+    if ports.is_empty() {
+        return "there is no InfiniBand port; load the adapter's driver, \
+            or replay a capture or topology file with --from"
+            .into();
+    }
+    let describe = |port: &LocalPort| {
+        let kind = if port.is_infiniband {
+            "InfiniBand"
+        } else {
+            "Ethernet"
+        };
+        format!("{port} ({kind})")
+    };
+    format!(
+        "there is no InfiniBand port to use among {}; \
+         RoCE and iWARP have no fabric to ask in band",
+        words::list(ports.iter().map(describe))
+    )
 }
 
 #[cfg(test)]

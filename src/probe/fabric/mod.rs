@@ -205,10 +205,11 @@ impl FabricProbe {
             self.owners = owners_of_lids(sample);
         }
         sample.failure = outcome.err().or(sample.failure.take()).or_else(|| {
-            sample
-                .nodes
-                .is_empty()
-                .then(|| "the local adapter does not answer; if the subnet has an M_Key, give it with --m-key, or each port's with --keys".into())
+            sample.nodes.is_empty().then(|| {
+                "the local adapter does not answer; if the subnet has an M_Key, give \
+                    it with --m-key, or each port's with --keys"
+                    .into()
+            })
         });
     }
 

@@ -161,15 +161,15 @@ fn group(hosts: &[CabledHost], places: Vec<usize>, others: &mut Vec<usize>) -> G
         .iter()
         .filter(|place| hosts[**place].roles() == usual_roles)
         .map(|place| hosts[*place].family());
-    let (usual_family, namesakes) = commonest(usual_family).unwrap_or_default();
+    let (usual_family, in_usual_family) = commonest(usual_family).unwrap_or_default();
     // Hosts of any kind have an mlx5_0 and an mlx5_1, so with so few only the names tell kinds apart.
-    let roles_tell = usual_roles.len() > 2 || 2 * namesakes <= places.len();
-    let (members, guests): (Vec<usize>, Vec<usize>) = places.iter().partition(|place| {
+    let roles_show_kind = usual_roles.len() > 2 || 2 * in_usual_family <= places.len();
+    let (members, other_hosts): (Vec<usize>, Vec<usize>) = places.iter().partition(|place| {
         let host = &hosts[**place];
         let shared = usual_roles.iter().filter(|role| host.link(role).is_some());
-        host.family() == usual_family || roles_tell && 2 * shared.count() > usual_roles.len()
+        host.family() == usual_family || roles_show_kind && 2 * shared.count() > usual_roles.len()
     });
-    others.extend(guests);
+    others.extend(other_hosts);
     let mut leaves: BTreeMap<&str, Vec<ChassisId>> = BTreeMap::new();
     for link in members.iter().flat_map(|place| &hosts[*place].links) {
         leaves.entry(&link.role).or_default().push(link.leaf);
