@@ -115,7 +115,9 @@ impl NcclSettings {
 
     fn number(&self, name: &str, most: u8) -> Result<Option<u8>, String> {
         self.parsed(name, &format!("a number from 0 to {most}"), |value| {
-            u8::try_from(parse_number(value)?)
+            // NCCL reads as far as the digits go, so a comment may follow them.
+            let digits = value.split('#').next()?.trim();
+            u8::try_from(parse_number(digits)?)
                 .ok()
                 .filter(|number| *number <= most)
         })
@@ -162,9 +164,10 @@ mod tests {
 
     #[test]
     fn the_first_value_counts_and_a_bad_one_is_named() {
-        let read =
-            variables("# NCCL_IB_TC=1\r\nNCCL_IB_TC=106\r\nNCCL_IB_TC=2\nNCCL_IB_GID_INDEX=-1")
-                .unwrap();
+        let read = variables(
+            "# NCCL_IB_TC=1\r\nNCCL_IB_TC=106  # DSCP 26\r\nNCCL_IB_TC=2\nNCCL_IB_GID_INDEX=-1",
+        )
+        .unwrap();
         assert_eq!((read.traffic_class, read.gid_index), (Some(106), None));
         assert_eq!(
             variables("NCCL_IB_SL=16"),
