@@ -23,7 +23,12 @@ impl Server {
         } else {
             "--root ."
         };
-        let arguments = format!("serve {root} --listen 127.0.0.1:0 --read-timeout 300ms {flags}");
+        let patience = if flags.contains("--read-timeout") {
+            ""
+        } else {
+            "--read-timeout 300ms"
+        };
+        let arguments = format!("serve {root} --listen 127.0.0.1:0 {patience} {flags}");
         let mut child = Command::new(BINARY)
             .args(arguments.split_whitespace())
             .current_dir(tree.dir())
@@ -116,7 +121,7 @@ fn each_problem_has_a_series_that_names_its_link_and_its_evidence_is_in_findings
 #[test]
 fn a_remembered_problem_keeps_one_series_and_problems_beyond_the_limit_are_counted() {
     let tree = Tree::infiniband(203);
-    let server = Server::start(&tree, "--max-age 0s");
+    let server = Server::start(&tree, "--max-age 0s --read-timeout 1m");
     let series = || -> Vec<String> {
         let metrics = server.metrics();
         let own = metrics.lines().filter(|line| {

@@ -255,3 +255,17 @@ fn two_counters_of_the_same_errors_do_not_add_up() {
     );
     assert_eq!(run("explain port.link_xoff_rx").code, 0);
 }
+
+#[test]
+fn a_host_too_busy_to_be_read_has_lost_no_adapter_and_no_module() {
+    let timeout = serde_json::json!({"reason": "timeout", "detail": ""});
+    let tree = Tree::infiniband(2);
+    tree.watch(0, |_| ());
+    let answer = tree.watch(60, |sample| {
+        let host = &mut sample["host"];
+        host["adapters"][1]["files"] = serde_json::json!({"ports": timeout});
+        host["files"]["sys/module/ib_core/parameters/netns_mode"] = timeout;
+    });
+    assert_eq!(problems(&answer), NONE);
+    assert_eq!(answer["verdict"], "unknown");
+}

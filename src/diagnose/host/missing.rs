@@ -25,10 +25,15 @@ pub(super) fn check(host: &HostView, history: &mut History, report: &mut Report)
     }
 }
 
-/// The site has said not to look at it.
+/// The site has said not to look at it, or it is listed and did not answer even with its address.
 fn is_left_out(host: &HostView, name: &str) -> bool {
     let is_excluded = |(skipped, why): &(String, String)| skipped == name && why == EXCLUDED;
-    host.settings.ignores(name, None) || host.host.skipped.iter().any(is_excluded)
+    let is_unread = |adapter: &Adapter| {
+        adapter.name == name && adapter.is_silent && adapter.pci.address().is_none()
+    };
+    host.host.adapters.iter().any(is_unread)
+        || host.settings.ignores(name, None)
+        || host.host.skipped.iter().any(is_excluded)
 }
 
 /// What the PCI function is for that an adapter was known by.

@@ -20,8 +20,8 @@ impl VerbsDevice {
         const CLASS: &str = "sys/class/infiniband_verbs";
         match host.raw(CLASS) {
             None if host
-                .raw("sys/module/ib_core/parameters/netns_mode")
-                .is_some() =>
+                .bytes("sys/module/ib_core/parameters/netns_mode")
+                .is_ok() =>
             {
                 return Self::ModuleNotLoaded;
             }
