@@ -3,13 +3,7 @@
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use super::{
-    cards::Card,
-    contents::Contents,
-    plots,
-    prose::{foldable, heading},
-    scene::Scene,
-};
+use super::{cards::Card, contents::Contents, plots, prose::foldable, scene::Scene};
 use crate::{
     diagnose::{Confidence, Finding, NotChecked},
     output::text::clean,
@@ -89,7 +83,7 @@ fn article(card: &Card, scenes: &[Scene], plots: Markup) -> Markup {
         article id=(card.anchor()) class=(finding.severity) {
             @if !is_headline {
                 h3 {
-                    span.badge { (badge) } (heading(&finding.summary))
+                    span.badge { (badge) } " " (clean(&words::abridged(&finding.summary)))
                     @if card.is_off_the_path { " " span.tag { "off the job's path" } }
                 }
             }

@@ -19,7 +19,8 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 pub use self::contents::Contents;
 use self::{cards::Card, marked_fabric::MarkedFabric, scene::Scene};
-use crate::model::Fabric;
+use super::text::clean;
+use crate::{model::Fabric, types::words};
 
 /// Nothing may be fetched, whatever a name holds.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
@@ -53,7 +54,7 @@ pub fn page(contents: &Contents) -> Markup {
                 style { (PreEscaped(include_str!("page.css"))) }
             }
             body {
-                h1 { span class={ "badge " (verdict) } { (word) } (prose::heading(contents.summary())) }
+                h1 { span class={ "badge " (verdict) } { (word) } " " (clean(&words::abridged(contents.summary()))) }
                 (findings::of_job(contents, &cards, &scenes))
                 (extent::describe(contents))
                 (findings::others(contents, &cards, &scenes))

@@ -29,8 +29,3 @@ fn with_commands(text: &str) -> Markup {
         }
     }
 }
-
-/// A browser would break a line at the hyphen of a name, or of `<->`.
-pub(super) fn heading(text: &str) -> Markup {
-    html! { @for word in words::abridged(text).split(' ') { " " span.word { (clean(word)) } } }
-}
