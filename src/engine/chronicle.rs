@@ -90,7 +90,7 @@ pub(crate) fn history(
     })?;
     ensure!(
         steps > 0,
-        "a history needs two readings of the same host or fabric, and the captures have fewer"
+        "a history needs two readings of the same host or fabric, and the captures have fewer; add one with `rdmascope capture`"
     );
     if let Some(node) = node {
         ensure!(

@@ -1,4 +1,4 @@
-//! Symbol and CRC errors, held against the limits for a link's bit error rate.
+//! Symbol and CRC errors, held against the limits for a link's bit error ratio.
 
 use std::time::Duration;
 
@@ -242,7 +242,7 @@ impl Cable<'_> {
         if self.rate_gbps.is_some() {
             let rate = measure.errors as f64 / self.bits(seconds);
             text += &format!(
-                ": a bit error rate of {rate:.1e}, limit {:e}",
+                ": a bit error ratio of {rate:.1e}, limit {:e}",
                 measure.limit
             );
         }

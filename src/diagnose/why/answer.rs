@@ -186,6 +186,9 @@ fn inquiry(
             words::list(detours)
         ));
     }
+    if let Some(first) = suspects.first() {
+        notes.extend(proposal::repair(first, investigation.index.cluster));
+    }
     let others = others::find(
         &diagnosis.findings,
         &suspects,

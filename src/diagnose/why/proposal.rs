@@ -1,11 +1,49 @@
-//! The run of `test` that could settle what the log and the captures leave open.
+//! The commands to run next: the repair of a suspect, or the `test` that could settle what is left open.
 
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::{causes::subnet, pair::Pair};
-use crate::{catalog::FailureClass, types::hostlist};
+use super::{
+    causes::subnet,
+    inquiry::{Confidence, Suspect},
+    pair::Pair,
+};
+use crate::{
+    catalog::{FailureClass, Rule},
+    model::{Cluster, PortId},
+    types::hostlist,
+};
+
+/// For a likely suspect that is a cable in an InfiniBand switch, and still has a link.
+pub(super) fn repair(suspect: &Suspect, cluster: &Cluster) -> Option<String> {
+    let finding = &suspect.finding;
+
+    let is_damaged = [
+        Rule::LinkErrors,
+        Rule::LinkFlap,
+        Rule::LinkDegraded,
+        Rule::CableLight,
+        Rule::CableMargin,
+    ]
+    .contains(&finding.rule.parse().ok()?);
+    if suspect.confidence != Confidence::Likely || !is_damaged {
+        return None;
+    }
+    let end = finding.subjects.iter().find(|end| end.switch.is_some())?;
+    let (guid, number) = (end.guid?, end.port?.try_into().ok()?);
+    for fabric in &cluster.fabrics {
+        if let Some(node) = fabric.nodes.iter().position(|node| node.guid == Some(guid)) {
+            let id = PortId { node, number };
+            fabric.peer_of(id)?;
+            let port = fabric.port_argument(id);
+            return Some(format!(
+                "to repair it, begin with `rdmascope fabric disable {port}`, which says what comes next"
+            ));
+        }
+    }
+    None
+}
 
 /// `job_hosts` stand in where the failing pairs name fewer than two.
 pub(super) fn test_command(pairs: &[Pair], job_hosts: &BTreeSet<String>) -> Option<String> {

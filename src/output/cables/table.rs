@@ -73,6 +73,10 @@ pub(super) fn write(out: &mut dyn Write, rows: &[Row]) -> io::Result<()> {
     )?;
     writeln!(
         out,
-        "FEC is the most bad symbols in one codeword, of those that can be repaired. -v shows all."
+        "RAW is before error correction, EFFECTIVE after it, and SYMBOL after resending too."
+    )?;
+    writeln!(
+        out,
+        "FEC 4/15 means up to 4 bad symbols in a codeword, where 15 can be repaired. -v shows all."
     )
 }

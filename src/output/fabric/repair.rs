@@ -62,13 +62,16 @@ impl PortChanged<'_> {
         } else if self.disabled {
             writeln!(
                 out,
-                "To undo this, run: rdmascope fabric enable {port} --write"
+                "After the repair, or to undo this, run: rdmascope fabric enable {port} --write"
             )
         } else {
             writeln!(out, "Once its link is up: rdmascope fabric verify {port}")
         }
     }
 }
+
+/// What InfiniBand asks of any link. A run too short to show it should not end the repair.
+const STANDARD_LIMIT: f64 = 1e-12;
 
 pub fn write_verification(out: &mut dyn Write, verification: &Verification) -> io::Result<()> {
     let word = match verification.passed {
@@ -86,13 +89,15 @@ pub fn write_verification(out: &mut dyn Write, verification: &Verification) -> i
     else {
         return Ok(());
     };
-    let mut text = format!(
-        "At this rate, a clean run of {} proves a bit error ratio below {provable:.1e}.",
-        words::seconds(seconds)
-    );
+    let span = words::seconds(seconds);
+    let mut text = format!("{span} without errors show a bit error ratio below {provable:.1e}.");
     if let Some(limit) = verification.ber_limit.filter(|limit| *limit < provable) {
         let needed = words::seconds((seconds * provable / limit).ceil());
-        text += &format!(" To prove the limit of {limit:e} takes {needed}.");
+        text += &format!(" A stricter test, for the {limit:e} of a new link, takes {needed}.");
+    }
+    if verification.passed == Some(true) && provable < STANDARD_LIMIT {
+        text += " The link can go back into use. A check with --since still shows the errors \
+            from before the repair.";
     }
     writeln!(out)?;
     paragraph(out, "", &text)
