@@ -73,7 +73,8 @@ impl Switches {
                         members.push(place);
                         self.all.push(Switch {
                             name: chassis.name.clone(),
-                            rail: rails[id].map(str::to_owned),
+                            // A rail whose adapters share no name is already called `rail 2`.
+                            rail: rails[id].map(|role| role.trim_start_matches("rail ").to_owned()),
                             adapters: chassis.to_hosts.len(),
                             mark: mark_of(marked, &chips),
                         });
