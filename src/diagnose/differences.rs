@@ -9,7 +9,6 @@ use super::{
     phy,
 };
 use crate::{
-    catalog::Class,
     input::Settings,
     mad::perf::ERROR_FIELDS,
     model::{Adapter, Changes, Cluster, Counters, Host, Link, Node, Port},
@@ -349,8 +348,6 @@ fn of_port(port: &Port, before: &Port, subject: Subject, name: String, list: &mu
 
 fn errors(counters: &Counters) -> impl Iterator<Item = (&str, Option<Growth>)> {
     counters
-        .list
-        .iter()
-        .filter(|counter| counter.class() == Some(Class::Error))
+        .errors()
         .map(|counter| (&*counter.name, counter.growth))
 }

@@ -13,7 +13,6 @@ use super::{
     fabric::{CapturedAdapters, FabricView},
 };
 use crate::{
-    catalog::Class,
     input::Settings,
     model::{Cluster, Counters, Host, Match, Selector},
     types::{
@@ -176,11 +175,7 @@ impl Events {
 }
 
 fn errors(counters: &Counters) -> impl Iterator<Item = Counted<'_>> {
-    let errors = counters
-        .list
-        .iter()
-        .filter(|counter| counter.class() == Some(Class::Error));
-    errors.map(|counter| Counted {
+    counters.errors().map(|counter| Counted {
         name: &counter.name,
         count: counter.count,
         growth: counter.growth,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::component::Cause;
 use crate::{
     catalog::Rule,
-    model::{Adapter, CablePort, Host, Node, Place, Port},
+    model::{Adapter, CablePort, Fabric, Host, Node, Place, Port, PortId},
     types::{Guid, words},
 };
 
@@ -134,6 +134,18 @@ impl Subject {
             port: Some(port.number),
             ..Self::default()
         }
+    }
+
+    /// The port that it names, if the fabric has its node. That node need not list the port.
+    pub(super) fn port_in(&self, fabric: &Fabric) -> Option<PortId> {
+        let guid = self.guid?;
+        Some(PortId {
+            node: fabric
+                .nodes
+                .iter()
+                .position(|node| node.guid == Some(guid))?,
+            number: self.port?.try_into().ok()?,
+        })
     }
 
     /// Whether it is the host's port that this cable was read at.

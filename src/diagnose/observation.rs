@@ -5,7 +5,10 @@ use std::{
     collections::{HashMap, hash_map::Entry},
 };
 
-use super::{Finding, Scope, Severity, Subject, component::Cause, component::Component};
+use super::{
+    Finding, Scope, Severity, Subject,
+    component::{Cause, Component},
+};
 use crate::catalog::Rule;
 
 #[derive(Clone, Debug)]

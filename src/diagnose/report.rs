@@ -35,6 +35,31 @@ pub struct NotChecked {
     pub reason: String,
 }
 
+impl NotChecked {
+    /// Each reason once, in order, with the rules that it kept from running.
+    pub(crate) fn by_reason(checks: &[Self]) -> Vec<SkippedRules<'_>> {
+        let mut rules = checks
+            .iter()
+            .map(|check| (check.reason.as_str(), &check.rule))
+            .into_group_map();
+        let mut all = Vec::new();
+        for Self { reason, .. } in checks {
+            if let Some(names) = rules.remove(reason.as_str()) {
+                all.push(SkippedRules {
+                    reason,
+                    rules: words::list(names),
+                });
+            }
+        }
+        all
+    }
+}
+
+pub(crate) struct SkippedRules<'a> {
+    pub reason: &'a str,
+    pub rules: String,
+}
+
 /// What the rules found.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]

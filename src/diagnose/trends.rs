@@ -5,8 +5,7 @@ use jiff::Timestamp;
 
 use super::{Finding, Subject};
 use crate::{
-    catalog::Class,
-    model::{CablePort, Cluster, Fabric, FabricCounter, Host, Phy, PortId},
+    model::{CablePort, Cluster, Fabric, FabricCounter, Host, Phy},
     types::{Dbm, Growth, Reason},
 };
 
@@ -108,8 +107,7 @@ fn on_host<'a>(subject: &Subject, host: &'a Host) -> Option<Seen<'a>> {
     let (_, port) = host.ports().find(|(adapter, port)| {
         subject.adapter.as_ref() == Some(&adapter.name) && subject.port == Some(port.number)
     })?;
-    let counters = port.counters.list.iter();
-    let errors = counters.filter(|counter| counter.class() == Some(Class::Error));
+    let errors = port.counters.errors();
     Some(Seen {
         errors: largest(errors.map(|counter| counter.proven_growth())),
         phy: port.cables.first(),
@@ -117,11 +115,7 @@ fn on_host<'a>(subject: &Subject, host: &'a Host) -> Option<Seen<'a>> {
 }
 
 fn in_fabric<'a>(subject: &Subject, fabric: &'a Fabric) -> Option<Seen<'a>> {
-    let guid = subject.guid?;
-    let id = PortId {
-        node: fabric.nodes.iter().position(|it| it.guid == Some(guid))?,
-        number: subject.port?.try_into().ok()?,
-    };
+    let id = subject.port_in(fabric)?;
     let counters = &fabric.nodes[id.node].port(id.number)?.counters;
     Some(Seen {
         errors: largest(counters.errors().map(FabricCounter::proven_growth)),

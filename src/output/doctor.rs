@@ -3,7 +3,6 @@
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
-use itertools::Itertools;
 use textwrap::core::display_width;
 
 use super::text::{COLUMNS, clean, paragraph, tagged};
@@ -94,13 +93,12 @@ fn write_not_checked(out: &mut dyn Write, skipped: &[NotChecked]) -> io::Result<
     if !skipped.is_empty() {
         writeln!(out, "\nNot checked:")?;
     }
-    let rules = skipped
-        .iter()
-        .map(|check| (&check.reason, check.rule.as_str()))
-        .into_group_map();
-    for reason in skipped.iter().map(|check| &check.reason).unique() {
-        let rules = rules[reason].join(", ");
-        paragraph(out, "  - ", &format!("{} [{rules}]", abridged(reason)))?;
+    for skip in NotChecked::by_reason(skipped) {
+        paragraph(
+            out,
+            "  - ",
+            &format!("{} [{}]", abridged(skip.reason), skip.rules),
+        )?;
     }
     Ok(())
 }

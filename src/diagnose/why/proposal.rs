@@ -11,14 +11,13 @@ use super::{
 };
 use crate::{
     catalog::{FailureClass, Rule},
-    model::{Cluster, PortId},
+    model::Cluster,
     types::hostlist,
 };
 
 /// For a likely suspect that is a cable in an InfiniBand switch, and still has a link.
 pub(super) fn repair(suspect: &Suspect, cluster: &Cluster) -> Option<String> {
     let finding = &suspect.finding;
-
     let is_damaged = [
         Rule::LinkErrors,
         Rule::LinkFlap,
@@ -31,10 +30,9 @@ pub(super) fn repair(suspect: &Suspect, cluster: &Cluster) -> Option<String> {
         return None;
     }
     let end = finding.subjects.iter().find(|end| end.switch.is_some())?;
-    let (guid, number) = (end.guid?, end.port?.try_into().ok()?);
+
     for fabric in &cluster.fabrics {
-        if let Some(node) = fabric.nodes.iter().position(|node| node.guid == Some(guid)) {
-            let id = PortId { node, number };
+        if let Some(id) = end.port_in(fabric) {
             fabric.peer_of(id)?;
             let port = fabric.port_argument(id);
             return Some(format!(

@@ -139,6 +139,12 @@ impl Counters {
         counters.sorted()
     }
 
+    pub fn errors(&self) -> impl Iterator<Item = &Counter> {
+        self.list
+            .iter()
+            .filter(|counter| counter.class() == Some(Class::Error))
+    }
+
     fn sorted(mut self) -> Self {
         self.list.sort_by(|a, b| a.key().cmp(&b.key()));
         self.list.dedup_by(|a, b| a.key() == b.key());

@@ -113,16 +113,12 @@ fn evidence(finding: &Finding) -> Markup {
 }
 
 fn not_checked(checks: &[NotChecked]) -> Markup {
-    let rules = checks
-        .iter()
-        .map(|check| (&check.reason, &check.rule))
-        .into_group_map();
     html! {
         @if !checks.is_empty() {
             h2 { "Not checked" }
             ul {
-                @for reason in checks.iter().map(|check| &check.reason).unique() {
-                    li { (foldable(reason)) " " span.quiet { "[" (words::list(&rules[reason])) "]" } }
+                @for skip in NotChecked::by_reason(checks) {
+                    li { (foldable(skip.reason)) " " span.quiet { "[" (skip.rules) "]" } }
                 }
             }
         }

@@ -13,7 +13,7 @@ use super::{
     table::{Cell, Row, table},
 };
 use crate::{
-    catalog::{Class, Concept},
+    catalog::Concept,
     model::{Cluster, Counters, PortCounters, PortId},
     output::{
         cables::{self, CableList},
@@ -54,10 +54,7 @@ impl Errors {
     /// Host and fabric read the same counter at different times, so the larger reading counts.
     fn add_host(&mut self, counters: &Counters) {
         self.failures.extend(counters.failures.iter().cloned());
-        for counter in &counters.list {
-            if counter.class() != Some(Class::Error) {
-                continue;
-            }
+        for counter in counters.errors() {
             let Some(total) = counter.value() else {
                 if counter.count.reason() != Some(Reason::Unsupported) {
                     self.failures.push(counter.name.to_string());
