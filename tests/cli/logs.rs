@@ -8,7 +8,7 @@ use crate::{
     tree::Tree,
 };
 
-const OOM: &str =
+pub const OOM: &str =
     "[rank3]: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB.\n";
 const WORK: &str = "step 100 loss 1.5\nstep 101 loss 1.4\nstep 102 loss 1.3\n";
 

@@ -16,6 +16,7 @@ mod fabric_rules;
 mod faults;
 mod host_rules;
 mod kernel_evidence;
+mod log_files;
 mod logs;
 mod manual;
 mod meeting;

@@ -47,6 +47,21 @@ fn why_judges_the_interval_of_the_failure_and_says_which() {
 }
 
 #[test]
+fn a_later_file_beside_an_undated_log_does_not_move_its_failure() {
+    let (good, bad) = (Sweep::new(), bad());
+    let tree = folder(&[(0, &good), (900, &bad), (200_000, &bad), (200_900, &bad)]);
+    write_log(&tree, false, 800);
+    let notes = tree.set("notes", "Asked the admins.").path("notes");
+    let notes = std::fs::File::open(notes).unwrap();
+    let later = std::time::Duration::from_secs(time(200_500).as_second() as u64);
+    notes.set_modified(std::time::UNIX_EPOCH + later).unwrap();
+    assert_eq!(
+        rules(&ask(&tree, "log notes --from all")),
+        ["likely link-errors"]
+    );
+}
+
+#[test]
 fn a_weak_sign_counts_where_it_stands_out() {
     let good = Sweep::new();
     let weak = good.clone().set(GPU018, RECOVERIES, 3);

@@ -369,7 +369,7 @@ fn describe(
         timing: class
             .and_then(|class| clues.timing(class))
             .map(str::to_owned),
-        file: first.place.file.to_string(),
+        file: first.place.file.name.clone(),
         line: first.place.line,
         text: first.text.clone(),
         status: first.status.map(|status| status.number),
@@ -413,7 +413,7 @@ fn followed_failure(pair: &Pair) -> FollowedFailure {
     };
     FollowedFailure {
         line: pair.failure.map(|failure| failure.place.line),
-        file: pair.failure.map(|failure| failure.place.file.to_string()),
+        file: pair.failure.map(|failure| failure.place.file.name.clone()),
         status: pair
             .failure
             .and_then(|failure| Some(failure.status?.number)),

@@ -30,11 +30,13 @@ pub(crate) struct FailureTime {
 
 impl FailureTime {
     pub(super) fn of(story: &Story) -> Option<Self> {
-        let logged = story
-            .first
-            .as_ref()
-            .and_then(|first| first.time?.timestamp(story.log.changed));
-        let latest = logged.or(story.log.changed)?;
+        // Other files beside the log may have been written long after it.
+        let (time, changed) = match &story.first {
+            Some(first) => (first.time, first.place.file.changed),
+            None => (None, story.log.changed),
+        };
+        let logged = time.and_then(|time| time.timestamp(changed));
+        let latest = logged.or(changed)?;
         let is_indirect = matches!(
             story.class(),
             Some(FailureClass::WatchdogTimeout | FailureClass::PeerExited)

@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeSet, net::IpAddr, sync::Arc};
 
-use super::LogTime;
+use jiff::Timestamp;
 
+use super::LogTime;
 use crate::{
     catalog::{
         CauseText, FailureClass, Rule, Sign,
@@ -74,9 +75,16 @@ impl Mention {
     }
 }
 
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct LogFile {
+    pub name: String,
+    /// When it was last written. What it tells of was no later.
+    pub changed: Option<Timestamp>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Place {
-    pub file: Arc<str>,
+    pub file: Arc<LogFile>,
     pub line: u64,
 }
 

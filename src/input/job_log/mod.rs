@@ -5,9 +5,11 @@ mod facts;
 mod failure;
 mod fields;
 mod files;
+mod opening;
 mod reader;
 mod records;
 mod run;
+mod secrets;
 mod sender;
 #[cfg(test)]
 mod tests;
@@ -21,7 +23,7 @@ use jiff::Timestamp;
 
 pub(crate) use self::{
     facts::{Collective, HostFacts, RankState},
-    failure::{Failure, Mention, Place},
+    failure::{Failure, LogFile, Mention, Place},
     run::Run,
     time::LogTime,
 };
@@ -37,7 +39,7 @@ pub(crate) struct JobLog {
     pub host_names: HashMap<IpAddr, String>,
     /// Slurm's number for the job.
     pub job: Option<String>,
-    /// When a file was last written. The failure was no later.
+    /// When the newest of the files was last written.
     pub changed: Option<Timestamp>,
     pub files_read: usize,
     /// Files among many that are no logs, each with what it is.
@@ -60,7 +62,7 @@ impl JobLog {
     pub fn name_of(&self, place: &Place) -> String {
         match self.files_read {
             0 | 1 => format!("line {}", place.line),
-            _ => format!("{}:{}", place.file, place.line),
+            _ => format!("{}:{}", place.file.name, place.line),
         }
     }
 

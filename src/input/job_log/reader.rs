@@ -10,10 +10,11 @@ use itertools::Itertools;
 use regex::bytes::Regex;
 
 use super::{
-    Failure, JobLog, Mention, Place, Run,
+    Failure, JobLog, LogFile, Mention, Place, Run,
     fields::{Fields, adapter_name, pci_address},
     records::{RawRecord, Record},
     run::{MAX_HOSTS, MAX_RANKS},
+    secrets::masked,
     sender::Sender,
     timeline::Timeline,
 };
@@ -45,7 +46,7 @@ struct Found<'a> {
 
 pub(super) struct Reader<'a> {
     log: &'a mut JobLog,
-    file: Arc<str>,
+    file: Arc<LogFile>,
     timeline: Timeline,
     /// How often each message of the catalogue has matched in this run.
     matches: Vec<u32>,
@@ -60,7 +61,7 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(log: &'a mut JobLog, file: &str) -> Self {
+    pub fn new(log: &'a mut JobLog, file: LogFile) -> Self {
         Self {
             log,
             file: file.into(),
@@ -328,7 +329,7 @@ fn inherit(failure: &mut Failure, preface: &Failure) {
 }
 
 fn failure(
-    file: &Arc<str>,
+    file: &Arc<LogFile>,
     record: &Record,
     message: &'static Message,
     fields: &Fields,
@@ -349,7 +350,7 @@ fn failure(
             file: file.clone(),
             line: record.line_at(start),
         },
-        text: quote.replace('\n', " ").trim_end().to_owned(),
+        text: masked(quote.replace('\n', " ").trim_end()).into_owned(),
         time: sender.time,
         pid: sender.pid,
         local: Mention::default(),
