@@ -29,6 +29,9 @@ pub(crate) enum FailureClass {
     GpudirectOff,
     WatchdogTimeout,
     PeerExited,
+    Software,
+    Hang,
+    Slow,
     NotRdma,
 }
 
@@ -43,11 +46,14 @@ pub(crate) enum Sign {
     Infiniband,
     Roce,
     Efa,
+    Slingshot,
     MixedLinkLayers,
     // Addresses.
     LinkLocalGids,
+    EmptyGid,
     OtherSubnet,
     GidIndexSet,
+    Loopback,
     /// RDMA CM chose the GIDs, from the IP addresses.
     ConnectionManager,
     // The error of a failed call, or the completion status.
@@ -56,12 +62,34 @@ pub(crate) enum Sign {
     NoSuchDevice,
     InvalidArgument,
     NoRoute,
+    TimedOut,
+    Refused,
+    Denied,
+    Unsupported,
+    NoSpace,
+    OpenFiles,
+    AddressInUse,
+    InputOutput,
     /// An error that a memlock limit does not give.
     OtherError,
     BadRequest,
     RemoteOperation,
-    /// A TCP connection could not be made.
+    Flushed,
+    // What failed.
+    /// A TCP connection of the job's set-up could not be made.
     TcpSetUp,
+    Store,
+    Launch,
+    NameLookup,
+    LoadLibrary,
+    SharedMemory,
+    FileWrite,
+    // How a process ended, or what it did not do.
+    Crashed,
+    Killed,
+    Stopped,
+    NeverJoined,
+    RanksDisagree,
     // Who is named.
     CommonPeer,
     PeerIsSelf,

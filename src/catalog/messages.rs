@@ -7,23 +7,25 @@ use itertools::Itertools;
 use regex::bytes::{Regex, RegexBuilder};
 use serde::Deserialize;
 
-use super::{CauseText, FailureClass, Rule, Sign, built_in, verbs};
+use super::{CauseText, FailureClass, Rule, Sign, built_in, operations, verbs};
 
 /// Where two messages match the same text, the one from the earlier file wins.
-const FILES: [&str; 15] = [
+const FILES: [&str; 17] = [
     include_str!("messages/quotes.toml"),
     include_str!("messages/mpi.toml"),
     include_str!("messages/nccl.toml"),
     include_str!("messages/libfabric.toml"),
+    include_str!("messages/slingshot.toml"),
     include_str!("messages/ucx.toml"),
     include_str!("messages/open_mpi.toml"),
     include_str!("messages/inference.toml"),
     include_str!("messages/perftest.toml"),
     include_str!("messages/storage.toml"),
-    include_str!("messages/kernel.toml"),
     include_str!("messages/rdma_core.toml"),
+    include_str!("messages/kernel.toml"),
     include_str!("messages/gpu.toml"),
     include_str!("messages/pytorch.toml"),
+    include_str!("messages/xla.toml"),
     include_str!("messages/launchers.toml"),
     include_str!("messages/general.toml"),
 ];
@@ -42,17 +44,21 @@ pub(crate) enum Role {
     Consequence,
     /// An error that does not say what went wrong. It stands in the way of an all-clear.
     Unexplained,
+    /// It only says that something has failed or ended.
+    Echo,
     /// A reason why the job may be slow.
     Slowness,
     /// A port that was down is up again.
     Recovery,
-    /// It looks like an error and is none, or only repeats one.
+    /// It looks like an error and is none.
     Harmless,
     /// It tells of the job's hosts, adapters, ranks or settings.
     Fact,
-    /// It adds to the last failure of the same library.
+    /// It adds to the failure in its line, or else to the last of the same library.
     Detail,
-    /// It adds to the later failures of the same library.
+    /// It names the process that a launcher's report is about.
+    Subject,
+    /// It adds to the later failures of the same process.
     Preface,
     /// The job is at work.
     Progress,
@@ -60,12 +66,17 @@ pub(crate) enum Role {
 
 /// A place in the life of a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub(crate) enum Mark {
     /// The next exception ends nothing.
     Handled,
     Start,
+    /// A rank has ended.
     End,
+    /// The launcher kills the ranks that are left.
+    CleanUp,
+    /// Slurm ends the job.
+    Cancel,
     /// The run ends, and another will follow in the same file.
     Requeue,
 }
@@ -77,7 +88,7 @@ pub(crate) struct Message {
     #[serde(skip)]
     pub library: String,
     pub role: Role,
-    /// Without one, the class is that of the status, event or call that the pattern finds.
+    /// Without one, the class is that of the status or event that the pattern finds.
     pub class: Option<FailureClass>,
     /// The fault that the message alone proves.
     pub proves: Option<Rule>,
@@ -86,6 +97,22 @@ pub(crate) struct Message {
     #[serde(default)]
     anchors: Vec<String>,
     pattern: String,
+    /// It gives way to an operation or an errno that the line names.
+    #[serde(default)]
+    pub is_fallback: bool,
+    /// It counts only in a line that has a mark of failure.
+    #[serde(default)]
+    pub needs_mark: bool,
+    #[serde(default)]
+    pub is_exception: bool,
+    /// Sound jobs print this warning too.
+    #[serde(default)]
+    pub is_often_harmless: bool,
+    /// Its numbers matter each time. Other facts are read once for each process.
+    #[serde(default)]
+    pub is_read_each: bool,
+    /// What the process did, as the rest of a sentence.
+    pub predicate: Option<String>,
     pub meaning: String,
     /// Why it cannot clear the network, though its class is `not-rdma`.
     pub doubt: Option<String>,
@@ -121,11 +148,15 @@ static MESSAGES: LazyLock<Vec<Message>> = LazyLock::new(|| {
             });
         }
     }
-    // What says little gives way to what says more. Any exception is the application's last of all.
+    // What says little gives way to what says more.
     messages.sort_by_key(|message| match message.role {
-        Role::Application if message.is_general() => 2,
-        Role::Unexplained => 1,
-        _ => 0,
+        _ if message.is_fallback => 6,
+        Role::Echo => 5,
+        Role::Unexplained => 4,
+        Role::Consequence => 3,
+        Role::Application => 2,
+        Role::Harmless => 0,
+        _ => 1,
     });
     messages
 });
@@ -165,6 +196,20 @@ pub(crate) fn candidates(text: &[u8]) -> impl Iterator<Item = usize> {
         .map(|anchor| owners[anchor.pattern().as_usize()])
 }
 
+/// The messages that can add to an earlier failure of this library.
+pub(crate) fn details(library: &str) -> impl Iterator<Item = &'static Message> {
+    static DETAILS: LazyLock<Vec<&Message>> = LazyLock::new(|| {
+        all()
+            .iter()
+            .filter(|message| message.role == Role::Detail)
+            .collect()
+    });
+    DETAILS
+        .iter()
+        .copied()
+        .filter(move |message| message.library == library)
+}
+
 impl Message {
     /// Whether any program may print it.
     pub fn is_general(&self) -> bool {
@@ -176,8 +221,8 @@ impl Message {
     }
 }
 
-/// Compiles a built-in pattern. It ignores letter case, a space also matches the break of a wrapped
-/// line, and names such as `{HOST}` stand for the parts in `PARTS`.
+/// Compiles a built-in pattern. It ignores letter case, a space also matches the break between a
+/// prefix and its message, and names such as `{HOST}` stand for the parts in `PARTS`.
 pub(crate) fn compile(pattern: &str) -> Regex {
     let mut pattern = pattern.to_owned();
     for (name, part) in PARTS.iter() {
@@ -198,12 +243,6 @@ const ADAPTER: &str = concat!(
     r"|(?:efa|hfi1|ionic|erdma|hns|cxgb4|mana)_\d+|(?:rdma|roce|iw)(?:P\d+)?p\d+s\d+(?:f\d+)?",
 );
 
-/// One of the prefixes that launchers, container runtimes and vLLM put before every line.
-const PREFIX: &str = concat!(
-    r"\[[^\]\n]*\](?:<std\w+>)?:? ?|\([^)\n]*\) ?|[\w.-]*\d: ",
-    r"|\S+ std\w+ F |ERROR \d[^\]\n]*\] ",
-);
-
 static PARTS: LazyLock<Vec<(&str, String)>> = LazyLock::new(|| {
     let statuses = verbs::statuses();
     let status_words = || statuses.iter().flat_map(|status| &status.words);
@@ -212,7 +251,7 @@ static PARTS: LazyLock<Vec<(&str, String)>> = LazyLock::new(|| {
     let event_words = || events.iter().flat_map(|event| &event.words);
     let plain_event_words = events.iter().flat_map(|event| &event.plain_words);
     vec![
-        ("{PREFIX}", PREFIX.into()),
+        ("{IPV4}", r"\d{1,3}\.\d{1,3}\.\d{1,3}\.\d{1,3}".into()),
         ("{HOST}", r"[a-z0-9](?:[\w.-]*\w)?".into()),
         (
             "{PEER}",
@@ -224,18 +263,6 @@ static PARTS: LazyLock<Vec<(&str, String)>> = LazyLock::new(|| {
         (
             "{PCI}",
             r"[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]".into(),
-        ),
-        (
-            "{FAILED}",
-            r"(?:fail(?:ed)? to|unable to|can(?:no|')t|could(?: no|n')t)".into(),
-        ),
-        (
-            "{TROUBLE}",
-            r"\b(?:error|fail(?:ed|ure)|fatal|cannot|unable)\b".into(),
-        ),
-        (
-            "{RDMA}",
-            format!(r"\b(?:{ADAPTER}|rdma|infiniband|verbs|roce)\b"),
         ),
         ("{STATUS}", any_of(status_words())),
         (
@@ -257,7 +284,7 @@ static PARTS: LazyLock<Vec<(&str, String)>> = LazyLock::new(|| {
         ),
         (
             "{ERRNO}",
-            any_of(verbs::errnos().iter().map(|errno| &errno.words)),
+            any_of(operations::errnos().iter().map(|errno| &errno.words)),
         ),
     ]
 });

@@ -7,8 +7,10 @@ mod drivers;
 mod failures;
 pub(crate) mod link_codes;
 pub(crate) mod messages;
+pub(crate) mod operations;
 mod pmus;
 mod rules;
+mod stacks;
 pub(crate) mod verbs;
 
 pub(crate) use concept::Concept;
@@ -19,6 +21,7 @@ pub(crate) use drivers::{Driver, drivers};
 pub(crate) use failures::{CauseText, FailureClass, Sign, fill};
 pub(crate) use pmus::{LinkPmu, Suffix, Weights};
 pub(crate) use rules::{Lifetime, Rule};
+pub(crate) use stacks::Stack;
 
 /// A test reads every built-in file, so this cannot fail on a user's machine.
 fn built_in<T: serde::de::DeserializeOwned>(text: &str) -> T {

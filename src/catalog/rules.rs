@@ -61,6 +61,8 @@ pub(crate) enum Rule {
     LinkLayerMismatch,
     Memlock,
     SharedLeaf,
+    OpenFiles,
+    RankFailed,
     OddRank,
     JobMismatch,
     IdleRail,

@@ -1,4 +1,4 @@
-//! What every verbs program says: completion statuses, asynchronous events and failed calls.
+//! What every verbs program says: completion statuses and asynchronous events.
 
 use std::sync::LazyLock;
 
@@ -44,26 +44,9 @@ pub(crate) struct Event {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Call {
-    parts: Vec<String>,
-    class: FailureClass,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Errno {
-    pub number: u32,
-    pub words: String,
-    pub sign: Option<Sign>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
 struct Verbs {
     status: Vec<Status>,
     event: Vec<Event>,
-    call: Vec<Call>,
-    errno: Vec<Errno>,
 }
 
 static VERBS: LazyLock<Verbs> = LazyLock::new(|| built_in(include_str!("verbs.toml")));
@@ -74,10 +57,6 @@ pub(crate) fn statuses() -> &'static [Status] {
 
 pub(crate) fn events() -> &'static [Event] {
     &VERBS.event
-}
-
-pub(crate) fn errnos() -> &'static [Errno] {
-    &VERBS.errno
 }
 
 /// Whether `text` is the name or one of the wordings, in any letter case and however it was wrapped.
@@ -134,31 +113,4 @@ impl Event {
             .iter()
             .find(|event| is_called(text, &event.name, [&event.words, &event.plain_words]))
     }
-}
-
-impl Errno {
-    pub fn numbered(number: u64) -> Option<&'static Self> {
-        errnos()
-            .iter()
-            .find(|errno| u64::from(errno.number) == number)
-    }
-
-    /// The first whose words stand in `text`.
-    pub fn mentioned_in(text: &str) -> Option<&'static Self> {
-        let text = text.replace('\n', " ").to_ascii_lowercase();
-        let position = |errno: &Self| text.find(&errno.words.to_ascii_lowercase());
-        let found = errnos()
-            .iter()
-            .filter_map(|errno| Some((position(errno)?, errno)));
-        found
-            .min_by_key(|(position, _)| *position)
-            .map(|(_, errno)| errno)
-    }
-}
-
-/// The class of a failed call, from its name after `ibv_` or the like.
-pub(crate) fn class_of_call(name: &str) -> Option<FailureClass> {
-    let name = name.to_ascii_lowercase();
-    let fits = |call: &&Call| call.parts.iter().any(|part| name.starts_with(part));
-    VERBS.call.iter().find(fits).map(|call| call.class)
 }

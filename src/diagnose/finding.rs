@@ -63,6 +63,12 @@ pub struct Subject {
     /// What the summary calls the node of a fabric.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
+    /// A rank of a job, by the job's own number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
+    /// A process on that host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pid: Option<u32>,
     /// The host that an adapter's description names. `host` is set only where that host was read.
     #[serde(skip)]
     pub(crate) described_host: Option<String>,

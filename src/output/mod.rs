@@ -5,6 +5,7 @@ pub(crate) mod counters;
 pub(crate) mod cpu_links;
 pub(crate) mod csv;
 pub(crate) mod diff;
+mod digest;
 pub(crate) mod doctor;
 pub(crate) mod explain;
 pub(crate) mod fabric;

@@ -3,12 +3,13 @@
 use std::io::{self, Write};
 
 use super::{
+    digest,
     doctor::write_finding,
     text::{notes, paragraph, tagged},
 };
 use crate::{
     catalog::FailureClass,
-    diagnose::{Confidence, Inquiry},
+    diagnose::{Confidence, Inquiry, Standing},
     types::words,
 };
 
@@ -38,6 +39,13 @@ impl Inquiry {
             return looked.unwrap_or_default();
         };
         let mut sentences = Vec::new();
+        if self
+            .errors
+            .first()
+            .is_some_and(|error| error.standing == Standing::First)
+        {
+            sentences.push(format!("The first error is at {}.", first.place));
+        }
         // In these classes the suspect is the failure itself.
         let is_said = matches!(
             first.class,
@@ -85,7 +93,15 @@ pub fn write(out: &mut dyn Write, inquiry: &Inquiry) -> io::Result<()> {
         Some(class) => tagged(out, &lead, &inquiry.summary, &class.to_string())?,
         None => paragraph(out, &lead, &words::abridged(&inquiry.summary))?,
     }
-    if let Some(first) = &inquiry.first_failure {
+    if !inquiry.errors.is_empty() {
+        writeln!(out)?;
+        digest::write(out, inquiry)?;
+    }
+    let is_in_digest = inquiry
+        .errors
+        .first()
+        .is_some_and(|error| error.standing == Standing::First);
+    if let Some(first) = inquiry.first_failure.as_ref().filter(|_| !is_in_digest) {
         paragraph(out, "", &format!("{} reads: {}", first.place, first.text))?;
     }
     let story = inquiry.story();

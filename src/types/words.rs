@@ -112,6 +112,15 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().join(", ")
 }
 
+/// `0-3, 7`, of numbers in rising order.
+pub fn ranges(numbers: &[u32]) -> String {
+    let runs = numbers.chunk_by(|one, next| one + 1 == *next);
+    list(runs.map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    }))
+}
+
 /// A summary names this many things at most, to stay on one line.
 pub const MOST_NAMED: usize = 3;
 

@@ -282,7 +282,7 @@ fn an_error_of_the_application_clears_the_network_only_if_nothing_else_can_be_th
     );
     assert_reads(
         &format!("{exception}srun: error: n2: task 3: Exited\n{retries}"),
-        "0 not-rdma - - > -",
+        "0 not-rdma n2 - > -",
     );
     let doubtful = [
         format!("{exception}{retries}"),
@@ -644,7 +644,7 @@ fn a_quoted_line_cannot_act_on_the_terminal() {
 #[test]
 fn explain_knows_each_class_and_status() {
     let all = run("explain --json").json();
-    assert_eq!(list(&all["classes"]).len(), 15);
+    assert_eq!(list(&all["classes"]).len(), 18);
     for class in list(&all["classes"]) {
         let run = run(&format!("explain {}", text(&class["name"])));
         assert!(

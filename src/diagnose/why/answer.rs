@@ -7,6 +7,8 @@ use itertools::Itertools;
 use super::{
     blind_spots,
     causes::{Clues, CommonPeer, fill},
+    culprits::all_who,
+    digest::{self, Printers, Silence},
     endpoints::{Endpoint, EndpointIndex},
     inquiry::{Confidence, FirstFailure, FollowedFailure, Inquiry, LikelyCause},
     investigation::Investigation,
@@ -17,7 +19,6 @@ use super::{
     story::Story,
     suspects::{Accuser, Lead, Tally},
     timing::{self, FailureTime},
-    watchdog,
 };
 use crate::{
     catalog::{FailureClass, Rule, Sign},
@@ -139,6 +140,8 @@ pub(super) fn of_log(
             clues.signs.insert(Sign::PathsSound);
         }
         inquiry.first_failure = Some(describe(story, first, pairs.first(), &mut clues));
+        inquiry.errors = digest::errors(&story.log, Some(first));
+        inquiry.silent_ranks = Silence::of(story.log.run(), first).map(|ranks| ranks.silent);
         inquiry.causes = likely_causes(story, first, &clues, &inquiry);
     }
     if inquiry.suspects.is_empty() {
@@ -207,6 +210,8 @@ fn inquiry(
             .map(|first| first.finding.summary.clone())
             .unwrap_or_default(),
         first_failure: None,
+        errors: Vec::new(),
+        silent_ranks: None,
         causes: Vec::new(),
         failures: Vec::new(),
         suspects,
@@ -308,13 +313,8 @@ fn weigh_whole_log(story: &Story, tally: &mut Tally) -> Vec<String> {
             .into_iter()
             .map(|difference| Lead::new(difference, false)),
     );
-    if class == Some(FailureClass::WatchdogTimeout) {
-        let odd_ranks = watchdog::read(run).odd_ranks;
-        leads.extend(
-            odd_ranks
-                .iter()
-                .map(|odd| Lead::new(odd.observation(run), false)),
-        );
+    for culprit in &story.culprits {
+        tally.add_logged(WHOLE_LOG, culprit.lead());
     }
     let is_only_slow = story.first.as_ref().is_none_or(|first| {
         first.is_outlived
@@ -356,24 +356,40 @@ fn describe(
     }
     let class = first.class();
     let summary = match class {
-        Some(FailureClass::NotRdma) if !remarks::gaps(story).is_empty() => {
-            "the first error is not the RDMA network's, but it may not be the cause".into()
+        Some(FailureClass::NotRdma) => {
+            let who = all_who(&Printers::of(first, story.log.run()));
+            // Where the message names another rank, its predicate is that rank's.
+            let predicate = first
+                .meaning
+                .predicate
+                .filter(|_| first.proves() != Some(Rule::OddRank));
+            format!(
+                "{} {}",
+                who.as_deref().unwrap_or("the job"),
+                predicate.unwrap_or("failed outside the RDMA network")
+            )
         }
         Some(class) => fill(class.headline(), &clues.names),
-        None => "the log has an error that does not say what went wrong".into(),
+        None => match all_who(&Printers::of(first, story.log.run())) {
+            Some(who) => {
+                format!("the first error came from {who}, and is of no kind that is known")
+            }
+            None => "the first error is of no kind that is known".into(),
+        },
     };
     FirstFailure {
         class,
         summary,
-        meaning: first.meaning().to_owned(),
+        meaning: first.meaning.text.to_owned(),
         timing: class
             .and_then(|class| clues.timing(class))
             .map(str::to_owned),
         file: first.place.file.name.clone(),
         line: first.place.line,
-        text: first.text.clone(),
-        status: first.status.map(|status| status.number),
+        text: first.quote.line.clone(),
+        status: first.meaning.status.map(|status| status.number),
         host,
+        rank: first.local.rank,
         adapter: clues.names.adapter.clone(),
         peer: peer.map(|peer| [peer].iter().chain(&first.peer.adapter).join(" ")),
         place: story.log.name_of(&first.place),
@@ -416,7 +432,7 @@ fn followed_failure(pair: &Pair) -> FollowedFailure {
         file: pair.failure.map(|failure| failure.place.file.name.clone()),
         status: pair
             .failure
-            .and_then(|failure| Some(failure.status?.number)),
+            .and_then(|failure| Some(failure.meaning.status?.number)),
         from: or(&pair.local.label, "an unnamed host"),
         to: or(&pair.peer.label, "an unnamed peer"),
     }

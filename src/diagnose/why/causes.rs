@@ -12,7 +12,7 @@ use crate::{
     capture::traffic::FailedCall,
     catalog::{
         self, CauseText, FailureClass, Sign,
-        verbs::{Errno, class_of_call},
+        operations::{Errno, Operation},
     },
     input::{Failure, Mention, Run},
     types::{PortName, hostlist::short},
@@ -75,7 +75,7 @@ impl Names {
 
     fn value(&self, word: &str) -> Option<String> {
         Some(match word {
-            "host" => self.host(),
+            "host" | "who" => self.host(),
             "device" => self.device(),
             "local" => self.local(),
             "adapter" => self.adapter.clone().unwrap_or_else(|| "the adapter".into()),
@@ -185,7 +185,7 @@ impl Clues {
             (Sign::GidIndexSet, clues.names.gid_index.is_some()),
             (Sign::CommonPeer, common_peer.is_some()),
             (Sign::PeerIsSelf, is_self),
-            (Sign::ReasonLogged, first.own_cause().is_some()),
+            (Sign::ReasonLogged, first.meaning.cause.is_some()),
             (
                 Sign::MixedLinkLayers,
                 run.hosts.values().any(slowness::mixes_link_layers),
@@ -240,7 +240,7 @@ impl Clues {
 
     /// The message's own cause, and then those of its class that fit the signs.
     pub fn causes(&self, first: &Failure) -> Vec<LikelyCause> {
-        self.causes_of(first.class(), first.own_cause())
+        self.causes_of(first.class(), first.meaning.cause)
     }
 
     fn causes_of(&self, class: Option<FailureClass>, own: Option<&CauseText>) -> Vec<LikelyCause> {
@@ -298,11 +298,12 @@ pub(in crate::diagnose) fn causes_of_call(
     } else {
         Sign::Infiniband
     };
-    let of_errno = Errno::numbered(call.errno.unsigned_abs().into()).and_then(|errno| errno.sign);
+    let of_errno =
+        Errno::numbered(call.errno.unsigned_abs().into()).map(|errno| errno.signs.clone());
     let clues = Clues {
         signs: [link_layer, Sign::FirstTransfer]
             .into_iter()
-            .chain(of_errno)
+            .chain(of_errno.unwrap_or_default())
             .collect(),
         names: Names {
             host: Some(host.to_owned()),
@@ -313,5 +314,8 @@ pub(in crate::diagnose) fn causes_of_call(
             common_peer: None,
         },
     };
-    clues.causes_of(class_of_call(&call.name), None)
+    clues.causes_of(
+        Operation::of_call(&call.name).map(|operation| operation.class),
+        None,
+    )
 }

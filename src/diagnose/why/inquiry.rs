@@ -17,6 +17,10 @@ pub(crate) struct Inquiry {
     pub summary: String,
     /// The first failure that is no mere consequence, or else the line that shows why the job is slow.
     pub first_failure: Option<FirstFailure>,
+    /// The distinct errors of the last run: the first cause, and then the others in order.
+    pub errors: Vec<LoggedError>,
+    /// The ranks that printed no error at the end. Null where errors are not tied to ranks.
+    pub silent_ranks: Option<Vec<u32>>,
     /// The likeliest first.
     pub causes: Vec<LikelyCause>,
     /// The failures that were followed, the first one first.
@@ -66,6 +70,8 @@ pub(crate) struct FirstFailure {
     /// The completion status, only if the log gives one.
     pub status: Option<u32>,
     pub host: Option<String>,
+    /// The rank that printed it, or that it is about.
+    pub rank: Option<u32>,
     /// Its name, or else its PCI address.
     pub adapter: Option<String>,
     /// A host, or else an address, `lid N` or `rank N`. The peer's adapter follows if the log names it.
@@ -73,6 +79,50 @@ pub(crate) struct FirstFailure {
     /// `line 88`, with the file's name if there are several.
     #[serde(skip)]
     pub place: String,
+}
+
+/// Errors that differ only in numbers and names.
+#[derive(Debug, Serialize, JsonSchema)]
+pub(crate) struct LoggedError {
+    /// The first of them, without colours and with passwords masked.
+    pub text: String,
+    pub file: String,
+    pub line: u64,
+    /// Null unless the line has a date.
+    #[schemars(with = "Option<String>")]
+    pub time: Option<Timestamp>,
+    pub count: u64,
+    /// Those that printed it, or that a launcher reports on.
+    pub hosts: Vec<String>,
+    pub ranks: Vec<u32>,
+    pub class: Option<FailureClass>,
+    pub standing: Standing,
+    /// The text without its prefixes.
+    #[serde(skip)]
+    pub message: String,
+    /// The time on the log's clock, or else the line.
+    #[serde(skip)]
+    pub when: String,
+}
+
+/// What an error is to the first cause.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema
+)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Standing {
+    /// It is the first cause.
+    First,
+    /// It may have a cause of its own.
+    Other,
+    /// It is of a kind that follows from the first.
+    Follows,
+    /// It is only a warning.
+    Warning,
+    /// The job went on after it.
+    Survived,
+    /// It only says that something failed or ended.
+    Echo,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]

@@ -3,13 +3,18 @@
 mod answer;
 mod blind_spots;
 mod causes;
+mod culprits;
 mod dead_peer;
+mod digest;
+mod doubts;
 mod endpoints;
+mod first_cause;
 mod gids;
 mod inquiry;
 mod investigation;
 mod memlock;
 mod mtus;
+mod naming;
 mod others;
 mod pair;
 mod paths;
@@ -29,7 +34,7 @@ use std::net::IpAddr;
 pub(super) use self::causes::causes_of_call;
 use self::{endpoints::EndpointIndex, investigation::Investigation, suspects::Lead};
 pub(crate) use self::{
-    inquiry::{Confidence, Inquiry},
+    inquiry::{Confidence, Inquiry, LoggedError, Standing},
     story::Story,
     timing::FailureTime,
 };

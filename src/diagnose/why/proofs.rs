@@ -23,7 +23,7 @@ use crate::{
 };
 
 fn quote(failure: &Failure, log: &JobLog) -> String {
-    format!("{}: {}", log.name_of(&failure.place), failure.meaning())
+    format!("{}: {}", log.name_of(&failure.place), failure.meaning.text)
 }
 
 /// The ports of an end if captures have narrowed it to one, and otherwise what the log says of it.

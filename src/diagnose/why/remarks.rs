@@ -90,7 +90,7 @@ pub(super) fn rival_cause(story: &Story) -> Option<LikelyCause> {
     Some(LikelyCause {
         summary: format!(
             "It follows from the error{on_host} at {place}. {}",
-            rival.meaning()
+            rival.meaning.text
         ),
         check: format!(
             "Read the lines around {place}. The output of several ranks can be out of order."

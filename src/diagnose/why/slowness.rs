@@ -81,7 +81,8 @@ fn slowness(run: &Run, class: FailureClass, rule: Rule, lines: &[&Failure]) -> O
     let effect = *lines.first()?;
     let reason = reasons(run, class).find(|reason| reason.local.may_be_same_host(&effect.local));
     let mut line = reason.unwrap_or(effect).clone();
-    line.inferred_class = Some(class);
+    line.meaning.class = Some(class);
+    line.meaning.role = Role::Slowness;
     let hosts = lines
         .iter()
         .filter_map(|line| line.local.host.as_deref())
@@ -102,14 +103,14 @@ fn slowness(run: &Run, class: FailureClass, rule: Rule, lines: &[&Failure]) -> O
         hostlist,
         difference: String::new(),
     });
-    if let Some(cause) = line.own_cause() {
+    if let Some(cause) = line.meaning.cause {
         observation.evidence.push(fill(&cause.summary, &names));
         observation.action = fill(&cause.check, &names);
     }
     if line.place != effect.place {
         observation
             .evidence
-            .push(format!("line {}: {}", effect.place.line, effect.text));
+            .push(format!("line {}: {}", effect.place.line, effect.quote.line));
     }
     Some(Slowness { line, observation })
 }

@@ -2,11 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use itertools::Itertools;
-
 use crate::{
-    catalog::Rule,
-    diagnose::{Component, Observation, Severity::Warning, Subject},
     input::{Collective, RankState, Run},
     types::{commonest, words},
 };
@@ -21,22 +17,21 @@ const SAME_SIZE_OPERATIONS: [&str; 4] = [
 /// The process group of all ranks.
 const DEFAULT_GROUP: &str = "0";
 /// Two ranks that differ do not say which is wrong, so at least this many must agree.
-const FEWEST_WAITING: usize = 2;
+pub(super) const FEWEST_WAITING: usize = 2;
 
 const MOST_COLLECTIVES_APART: u64 = 16;
+
+pub(super) struct WatchdogReading {
+    pub odd_ranks: Vec<OddRank>,
+    /// The ranks wait in the group of all, so each should have reported.
+    pub is_of_whole_job: bool,
+}
 
 pub(super) struct OddRank {
     pub rank: u32,
     /// What it did, as the rest of a sentence.
-    predicate: String,
-    evidence: String,
-}
-
-#[derive(Default)]
-pub(super) struct WatchdogReading {
-    pub odd_ranks: Vec<OddRank>,
-    /// Every rank of the job waited in the same collective.
-    pub have_all_waited: bool,
+    pub predicate: &'static str,
+    pub evidence: String,
 }
 
 /// The collective as far as all ranks must agree on it.
@@ -83,9 +78,13 @@ pub(super) fn read(run: &Run) -> WatchdogReading {
         .iter()
         .filter(|(_, state)| is_in_group(state))
         .collect();
+    let is_of_whole_job = group == DEFAULT_GROUP;
     let Some((usual, count)) = commonest(ranks.values().filter_map(|state| comparable(state)))
     else {
-        return WatchdogReading::default();
+        return WatchdogReading {
+            odd_ranks: Vec::new(),
+            is_of_whole_job,
+        };
     };
     let others = format!(
         "{} timed out in {}",
@@ -93,10 +92,10 @@ pub(super) fn read(run: &Run) -> WatchdogReading {
         describe(&usual)
     );
     let mut odd_ranks = Vec::new();
-    let mut add = |rank, predicate: &str, own: String| {
+    let mut add = |rank, predicate, own: String| {
         odd_ranks.push(OddRank {
             rank,
-            predicate: predicate.into(),
+            predicate,
             evidence: format!("{others}; {own}"),
         });
     };
@@ -125,64 +124,8 @@ pub(super) fn read(run: &Run) -> WatchdogReading {
             );
         }
     }
-    let is_whole_job = group == DEFAULT_GROUP;
-    let silent = silent_ranks(run);
-    // Many silent ranks are those whose logs were not given.
-    if is_whole_job
-        && count >= FEWEST_WAITING
-        && 3 * silent.len() <= count
-        && !looks_like_a_host(&silent, run)
-    {
-        for &rank in &silent {
-            add(
-                rank,
-                "may never have joined the collective",
-                "it logged no timeout".into(),
-            );
-        }
-    }
-    let have_all_waited = run.ranks.is_some_and(|ranks| ranks as usize == count);
     WatchdogReading {
         odd_ranks,
-        have_all_waited,
-    }
-}
-
-/// The ranks that the watchdog's lines leave out, up to the job's last or the last that they name.
-fn silent_ranks(run: &Run) -> Vec<u32> {
-    let last_named = run.rank_states.keys().next_back().copied().unwrap_or(0);
-    let ranks = run.ranks.unwrap_or(0).max(last_named.saturating_add(1));
-    // More than there are reports would prove nothing, so they need not be listed.
-    (0..ranks)
-        .filter(|rank| !run.rank_states.contains_key(rank))
-        .take(run.rank_states.len() + 1)
-        .collect_vec()
-}
-
-/// Whether the silent ranks are a block that no line mentions, as when one host's log is missing.
-fn looks_like_a_host(silent: &[u32], run: &Run) -> bool {
-    let is_block = silent.len() >= 4 && silent.windows(2).all(|pair| pair[0] + 1 == pair[1]);
-    is_block && !silent.iter().any(|rank| run.rank_hosts.contains_key(rank))
-}
-
-impl OddRank {
-    pub fn observation(&self, run: &Run) -> Observation {
-        let host = run.rank_hosts.get(&self.rank).cloned();
-        let on_host = host
-            .as_ref()
-            .map(|host| format!(" on {host}"))
-            .unwrap_or_default();
-        let summary = format!("rank {}{on_host} {}", self.rank, self.predicate);
-        let process = Component::Processes {
-            host: host.clone().unwrap_or_default(),
-            group: format!("rank {}", self.rank),
-        };
-        let subjects = host.map(|host| Subject {
-            host: Some(host),
-            ..Subject::default()
-        });
-        Observation::new(Rule::OddRank, Warning, subjects, summary)
-            .evidence([self.evidence.clone()])
-            .about(process)
+        is_of_whole_job,
     }
 }

@@ -1,18 +1,30 @@
 //! One message of a log, with what it says of both ends.
 
-use std::{collections::BTreeSet, net::IpAddr, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    net::IpAddr,
+    sync::{Arc, LazyLock},
+};
 
 use jiff::Timestamp;
+use regex::bytes::Regex;
 
-use super::LogTime;
+use super::{
+    Identity, LogTime, Meaning, Quote,
+    cleaning::CleanText,
+    fields::{Fields, adapter_name, pci_address},
+    meaning::first_mark,
+};
 use crate::{
     catalog::{
-        CauseText, FailureClass, Rule, Sign,
-        messages::{Message, Role},
-        verbs::{Event, Status},
+        FailureClass, Rule, Sign, Stack,
+        messages::{Role, compile},
     },
     types::{Lid, hostlist::is_same_host},
 };
+
+static ADAPTER: LazyLock<Regex> = LazyLock::new(|| compile(r"\b{ADAPTER}\b"));
+static PCI: LazyLock<Regex> = LazyLock::new(|| compile(r"\b{PCI}"));
 
 /// What a log says of one end of a connection.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -80,6 +92,8 @@ pub(crate) struct LogFile {
     pub name: String,
     /// When it was last written. What it tells of was no later.
     pub changed: Option<Timestamp>,
+    /// The rank that its name gives.
+    pub rank: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -88,26 +102,29 @@ pub(crate) struct Place {
     pub line: u64,
 }
 
-/// A message that tells of trouble. Its role says how much that weighs.
+/// A record that tells of trouble. Its role says how much that weighs.
 #[derive(Clone, Debug)]
 pub(crate) struct Failure {
-    pub message: &'static Message,
+    pub meaning: Meaning,
     pub place: Place,
-    /// The line, without colours and with its white space folded.
-    pub text: String,
+    pub quote: Quote,
     pub time: Option<LogTime>,
+    /// The key of its tally in the run.
+    pub group: u64,
+    /// The place among the run's processes of the one that printed it, or that it reports on.
+    pub process: usize,
     pub pid: Option<u32>,
     pub local: Mention,
     pub peer: Mention,
-    pub status: Option<&'static Status>,
-    pub event: Option<&'static Event>,
-    /// The class that follows from the call that failed, or from other lines.
-    pub inferred_class: Option<FailureClass>,
     pub gid_index: Option<u32>,
     /// In bytes, where the message gives it.
     pub memlock_limit: Option<u64>,
     pub signs: BTreeSet<Sign>,
-    /// The job went on working after it.
+    /// A launcher printed it about another process.
+    pub is_reported: bool,
+    /// It is an exception that ended its process.
+    pub is_uncaught: bool,
+    /// The job went on after it.
     pub is_outlived: bool,
     /// The launcher saw a rank end right after it, before any error of the network.
     pub has_ended_job: bool,
@@ -116,58 +133,109 @@ pub(crate) struct Failure {
 }
 
 impl Failure {
-    /// `None` where the message says too little.
-    pub fn class(&self) -> Option<FailureClass> {
-        let of_status = self.status.and_then(|status| status.class);
-        let of_event = self.event.and_then(|event| event.class);
-        self.message
-            .class
-            .or(of_status)
-            .or(of_event)
-            .or(self.inferred_class)
+    /// `fields` are those of the catalogue's message, if it has one.
+    pub(super) fn new(
+        meaning: Meaning,
+        place: Place,
+        clean: &CleanText,
+        fields: Option<&Fields>,
+        identity: &Identity,
+    ) -> Self {
+        let error = fields
+            .map(|fields| fields.span.start)
+            .or_else(|| first_mark(&clean.text));
+        let mut failure = Self {
+            signs: meaning.signs.iter().copied().collect(),
+            quote: clean.quote(error.unwrap_or(0)),
+            time: clean
+                .time()
+                .or_else(|| LogTime::find(fields?.text("time")?)),
+            pid: identity.pid,
+            ..Self::of_line(meaning, place)
+        };
+        if let Some(fields) = fields {
+            fields.add_to(&mut failure);
+        }
+        let first_in_message = |regex: &Regex| {
+            let found = regex.find(clean.message().as_bytes())?;
+            clean.message().get(found.range()).map(str::to_owned)
+        };
+        let is_of_kernel =
+            failure.meaning.library() == "kernel" || clean.message().contains("_core ");
+        failure.local.fill_from(&Mention {
+            host: identity.host.clone(),
+            adapter: first_in_message(&ADAPTER).map(adapter_name),
+            pci: if is_of_kernel {
+                first_in_message(&PCI).map(pci_address)
+            } else {
+                None
+            },
+            address: identity.address,
+            rank: identity
+                .rank
+                .or(fields.and_then(|fields| fields.parse("own_rank"))),
+            ..Mention::default()
+        });
+        failure
     }
 
-    /// The message's role, unless its status or event says otherwise.
+    /// With nothing known of its ends.
+    pub fn of_line(meaning: Meaning, place: Place) -> Self {
+        Self {
+            meaning,
+            place,
+            quote: Quote::default(),
+            time: None,
+            group: 0,
+            process: 0,
+            pid: None,
+            local: Mention::default(),
+            peer: Mention::default(),
+            gid_index: None,
+            memlock_limit: None,
+            signs: BTreeSet::new(),
+            is_reported: false,
+            is_uncaught: false,
+            is_outlived: false,
+            has_ended_job: false,
+            has_recovered: false,
+        }
+    }
+
+    /// Takes what it does not say itself from the lines ahead of it.
+    pub(super) fn inherit(&mut self, preface: &Self) {
+        self.local.fill_from(&preface.local);
+        self.peer.fill_from(&preface.peer);
+        self.gid_index = self.gid_index.or(preface.gid_index);
+        self.signs.extend(&preface.signs);
+        if self.meaning.stack.is_none_or(Stack::is_plain_verbs) {
+            self.meaning.stack = preface.meaning.stack;
+        }
+    }
+
+    pub fn class(&self) -> Option<FailureClass> {
+        self.meaning.class
+    }
+
     pub fn role(&self) -> Role {
-        if let Some(event) = self.event {
-            return event.role;
-        }
-        match (self.message.role, self.class()) {
-            (Role::Failure, None) => Role::Unexplained,
-            // A flush only follows another error.
-            (Role::Failure, Some(FailureClass::PeerExited)) if self.status.is_some() => {
-                Role::Consequence
-            }
-            (role, _) => role,
-        }
+        self.meaning.role
     }
 
     pub fn is(&self, class: FailureClass) -> bool {
         self.class() == Some(class)
     }
 
+    pub fn shows(&self, sign: Sign) -> bool {
+        self.signs.contains(&sign)
+    }
+
     /// The fault that this message alone proves.
     pub fn proves(&self) -> Option<Rule> {
-        self.message
-            .proves
-            .or(self.event.and_then(|event| event.proves))
+        self.meaning.proves
     }
 
-    pub fn meaning(&self) -> &'static str {
-        // A call of an unknown program says no more than its class does.
-        if self.message.is_general()
-            && let Some(class) = self.inferred_class
-        {
-            return class.meaning();
-        }
-        let of_status = self.status.map(|status| &status.meaning);
-        let of_event = self.event.map(|event| &event.meaning);
-        of_status.or(of_event).unwrap_or(&self.message.meaning)
-    }
-
-    /// The cause that the message itself suggests.
-    pub fn own_cause(&self) -> Option<&'static CauseText> {
-        let of_event = self.event.and_then(|event| event.cause.as_ref());
-        self.message.cause.as_ref().or(of_event)
+    /// Whether it is an error of a communication stack or of a driver.
+    pub fn is_of_network(&self) -> bool {
+        self.meaning.stack.is_some() || self.meaning.library() == "kernel"
     }
 }

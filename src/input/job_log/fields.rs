@@ -10,16 +10,15 @@ use regex::bytes::{Captures, Regex};
 
 use super::{Failure, Mention};
 use crate::{
-    catalog::{
-        Sign,
-        verbs::{self, Errno, Event, Status},
-    },
+    catalog::{Sign, verbs::Status},
     types::{Lid, parse_number},
 };
 
 /// A group is one field. A name or an address that is longer than this is none.
 const MAX_FIELD_BYTES: usize = 4096;
 const MAX_NAME_BYTES: usize = 255;
+/// A connection that has carried so many requests was set up right.
+const MANY_SENT: u64 = 256;
 
 /// The named groups that took part in one match.
 pub(super) struct Fields<'a> {
@@ -39,10 +38,20 @@ impl<'a> Fields<'a> {
                 values.push((name.trim_end_matches('2'), value));
             }
         }
-        // A pattern that looks at what stands before its message marks the message itself.
-        let whole = found.name("message").unwrap_or(found.get_match()).range();
-        let span = text.floor_char_boundary(whole.start)..text.floor_char_boundary(whole.end);
+        let span = found.get_match().range();
         Self { span, values }
+    }
+
+    pub fn find(regex: &'static Regex, text: &'a str) -> Option<Self> {
+        // Finding groups takes several times as long as finding the match.
+        if regex.captures_len() == 1 {
+            let span = regex.find(text.as_bytes())?.range();
+            return Some(Self {
+                span,
+                values: Vec::new(),
+            });
+        }
+        Some(Self::new(regex, &regex.captures(text.as_bytes())?, text))
     }
 
     pub fn text(&self, name: &str) -> Option<&'a str> {
@@ -71,28 +80,23 @@ impl<'a> Fields<'a> {
         address(self.text(name)?)
     }
 
-    fn status(&self) -> Option<&'static Status> {
+    pub fn status(&self) -> Option<&'static Status> {
         if let Some(hex) = self.text("syndrome") {
             return Status::of_syndrome(u8::from_str_radix(hex, 16).ok()?);
         }
         Status::named(self.text("status").or(self.text("words"))?)
     }
 
-    /// Whether it names a success, or a call whose failure explains nothing.
-    pub fn is_beside_the_point(&self) -> bool {
-        let is_other_call = |call| verbs::class_of_call(call).is_none();
-        self.number("status") == Some(0) || self.text("call").is_some_and(is_other_call)
+    pub fn is_success(&self) -> bool {
+        self.number("status") == Some(0)
     }
 
     /// Gives a failure what it does not have yet.
     pub fn add_to(&self, failure: &mut Failure) {
         failure.local.fill_from(&self.local());
         failure.peer.fill_from(&self.peer());
-        failure.status = failure.status.or_else(|| self.status());
-        failure.event = failure.event.or_else(|| Event::named(self.text("event")?));
-        failure.inferred_class = failure
-            .inferred_class
-            .or_else(|| verbs::class_of_call(self.text("call")?));
+        failure.meaning.take_status(self.status());
+        failure.signs.extend(&failure.meaning.signs);
         failure.gid_index = failure.gid_index.or(self.parse("gid_index"));
         let limit_in_kib = self.number("limit_kib").map(|kib| kib.saturating_mul(1024));
         failure.memlock_limit = failure
@@ -100,16 +104,27 @@ impl<'a> Fields<'a> {
             .or(limit_in_kib)
             .or(self.number("limit_bytes"));
 
-        failure
-            .signs
-            .extend(failure.status.and_then(|status| status.sign));
-        let errno = self.number("errno").and_then(Errno::numbered);
-        failure.signs.extend(errno.and_then(|errno| errno.sign));
+        if self.text("gid").is_some() && failure.local.gid.is_none() {
+            failure.signs.insert(Sign::EmptyGid);
+        }
+        if let Some(collective) = self.number("sequence") {
+            failure.signs.insert(if collective > 1 {
+                Sign::AfterWork
+            } else {
+                Sign::FirstTransfer
+            });
+        }
         failure
             .signs
             .extend(self.text("link_layer").and_then(link_layer));
-        if self.number("sent") == Some(0) && !failure.signs.contains(&Sign::AfterWork) {
-            failure.signs.insert(Sign::FirstTransfer);
+        match self.number("sent") {
+            Some(0) if !failure.shows(Sign::AfterWork) => {
+                failure.signs.extend([Sign::FirstTransfer])
+            }
+            Some(MANY_SENT..) if !failure.shows(Sign::FirstTransfer) => {
+                failure.signs.extend([Sign::AfterWork])
+            }
+            _ => {}
         }
     }
 

@@ -2,25 +2,41 @@
 
 use std::{
     fs::File,
-    io::{self, BufReader, Read},
+    io::{self, Read},
     path::{Path, PathBuf},
+    sync::LazyLock,
 };
 
 use itertools::Itertools;
+use rayon::prelude::*;
+use regex::bytes::Regex;
 use walkdir::WalkDir;
 
 use super::{
-    JobLog, LogFile,
+    JobLog, LogFile, blocks,
+    fields::Fields,
     opening::{self, OpenLog, Refusal},
-    reader::Reader,
-    records,
-    wrapping::terminal_width,
+    reader::{FileLog, Reader},
 };
-use crate::capture::FileError;
+use crate::{capture::FileError, catalog::messages::compile};
 
 const DEMO: &[u8] = include_bytes!("../../../demo/job.log");
 const MAX_FILES: usize = 1 << 16;
 const MAX_DEPTH: usize = 8;
+const MAX_ADDRESSES: usize = 1 << 17;
+
+/// So many files are read side by side before they are joined, which bounds the memory.
+const FILES_AT_ONCE: usize = 64;
+
+static RANK: LazyLock<Regex> =
+    LazyLock::new(|| compile(r"(?:\b|_)rank[_.-]?(?<rank>\d{1,7})(?:\b|_)"));
+
+/// What came of reading one file. One that breaks off still gives what stood before the break.
+struct Outcome {
+    log: Option<FileLog>,
+    changed: Option<jiff::Timestamp>,
+    refusal: Option<Refusal>,
+}
 
 impl JobLog {
     /// Reads files and folders as the output of one job. `-` is standard input, and `demo` the
@@ -31,27 +47,21 @@ impl JobLog {
         for path in paths {
             files.extend(log.files_in(path)?);
         }
+        // A link such as `latest` leads to files that are there under another name too.
+        let real_path = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
+        let files = files.into_iter().unique_by(real_path).collect_vec();
+        log.job = files.iter().find_map(|path| slurm_job(path));
         let last_attempt = files.iter().filter_map(|path| attempt(path)).max();
         let mut first_refusal = None;
-        // A link such as `latest` leads to files that are there under another name too.
-        let real_path =
-            |path: &&PathBuf| path.canonicalize().unwrap_or_else(|_| path.to_path_buf());
-        for path in files.iter().unique_by(real_path) {
-            let is_earlier = attempt(path).is_some_and(|own| Some(own) < last_attempt);
-            let error = match log.add_file(path, is_earlier) {
-                Ok(()) => continue,
-                Err(Refusal::NoLog(what)) => {
-                    let error = FileError::new(path, what);
-                    log.passed_over.push(error.to_string());
-                    error
-                }
-                Err(Refusal::Unreadable(cause)) => {
-                    let error = FileError::new(path, cause);
-                    log.unreadable.push(error.to_string());
-                    error
-                }
-            };
-            first_refusal.get_or_insert(error);
+        for paths in files.chunks(FILES_AT_ONCE) {
+            let outcomes: Vec<Outcome> = paths
+                .par_iter()
+                .map(|path| read_file(path, files.len()))
+                .collect();
+            for (path, outcome) in paths.iter().zip(outcomes) {
+                let is_earlier = attempt(path).is_some_and(|own| Some(own) < last_attempt);
+                first_refusal = first_refusal.or(log.add(path, outcome, is_earlier));
+            }
         }
         match first_refusal {
             Some(error) if log.files_read == 0 => Err(error),
@@ -59,20 +69,41 @@ impl JobLog {
         }
     }
 
-    /// Reads a log that is already in memory.
+    /// Reads a log that is already in memory. What is no log gives an empty one.
     #[cfg(any(test, fuzzing))]
     pub fn of_bytes(bytes: &[u8]) -> Self {
         let mut log = Self::default();
-        // What is no log gives an empty one.
-        let _ = log.add_stream(
-            bytes,
-            LogFile {
-                name: "log".into(),
-                changed: None,
-            },
-            false,
-        );
+        let file = LogFile {
+            name: "log".into(),
+            changed: None,
+            rank: None,
+        };
+        log.add(Path::new("log"), read_stream(bytes, file, 1), false);
         log
+    }
+
+    /// Returns what kept the file from being read whole.
+    fn add(&mut self, path: &Path, outcome: Outcome, is_earlier: bool) -> Option<FileError> {
+        if let Some(file) = outcome.log {
+            self.files_read += 1;
+            self.changed = self.changed.max(outcome.changed);
+            self.job = file.job.or(self.job.take());
+            let room = MAX_ADDRESSES.saturating_sub(self.host_names.len());
+            self.host_names
+                .extend(file.host_names.into_iter().take(room));
+            if is_earlier {
+                self.earlier.absorb(file.latest);
+            } else {
+                self.latest.absorb(file.latest);
+                self.earlier.absorb(file.earlier);
+            }
+        }
+        let (error, list) = match outcome.refusal? {
+            Refusal::NoLog(what) => (FileError::new(path, what), &mut self.passed_over),
+            Refusal::Unreadable(cause) => (FileError::new(path, cause), &mut self.unreadable),
+        };
+        list.push(error.to_string());
+        Some(error)
     }
 
     /// The files in a folder and below it, in natural order, or else the path itself.
@@ -126,50 +157,60 @@ impl JobLog {
         }
         Ok(files)
     }
+}
 
-    fn add_file(&mut self, path: &Path, is_earlier: bool) -> Result<(), Refusal> {
-        let mut source = LogFile {
-            name: path.to_string_lossy().into(),
-            changed: None,
-        };
-        match source.name.as_str() {
-            "-" => return self.add_stream(io::stdin(), source, is_earlier),
-            "demo" => return self.add_stream(DEMO, source, is_earlier),
-            _ => {}
-        }
-        let file = File::open(path)?;
-        // A pipe, as from `<(kubectl logs ...)`, has no time of its own.
-        let metadata = file.metadata().ok().filter(|metadata| metadata.is_file());
-        source.changed = metadata.and_then(|metadata| metadata.modified().ok()?.try_into().ok());
-        self.job = self.job.take().or_else(|| slurm_job(path));
-        self.add_stream(file, source, is_earlier)
+/// `files` is the number that the job has.
+fn read_file(path: &Path, files: usize) -> Outcome {
+    let name: String = path.to_string_lossy().into();
+    let rank = Fields::find(&RANK, &name).and_then(|fields| fields.parse("rank"));
+    let mut source = LogFile {
+        name,
+        changed: None,
+        rank: rank.filter(|_| files > 1),
+    };
+    match source.name.as_str() {
+        "-" => return read_stream(io::stdin(), source, files),
+        "demo" => return read_stream(DEMO, source, files),
+        _ => {}
     }
-
-    fn add_stream(
-        &mut self,
-        bytes: impl Read + Send,
-        file: LogFile,
-        is_earlier: bool,
-    ) -> Result<(), Refusal> {
-        let OpenLog {
-            head,
-            rest,
-            head_outcome,
-        } = opening::open(bytes, &file.name)?;
-        self.changed = self.changed.max(file.changed);
-        let lines = BufReader::with_capacity(1 << 18, head.as_slice().chain(rest));
-        let mut reader = Reader::new(self, file);
-        let outcome =
-            records::each_record(lines, terminal_width(&head), |record| reader.read(record));
-        let (latest, earlier) = reader.finish();
-        self.files_read += 1;
-        if is_earlier {
-            self.earlier.absorb(latest);
-        } else {
-            self.latest.absorb(latest);
-            self.earlier.absorb(earlier);
+    let file = match File::open(path) {
+        Ok(file) => file,
+        Err(error) => {
+            return Outcome {
+                log: None,
+                changed: None,
+                refusal: Some(error.into()),
+            };
         }
-        Ok(head_outcome.and(outcome)?)
+    };
+    // A pipe, as from `<(kubectl logs ...)`, has no time of its own.
+    let metadata = file.metadata().ok().filter(|metadata| metadata.is_file());
+    source.changed = metadata.and_then(|metadata| metadata.modified().ok()?.try_into().ok());
+    read_stream(file, source, files)
+}
+
+fn read_stream(bytes: impl Read + Send, file: LogFile, files: usize) -> Outcome {
+    let changed = file.changed;
+    let OpenLog {
+        head,
+        rest,
+        head_outcome,
+    } = match opening::open(bytes, &file.name) {
+        Ok(open) => open,
+        Err(refusal) => {
+            return Outcome {
+                log: None,
+                changed,
+                refusal: Some(refusal),
+            };
+        }
+    };
+    let mut reader = Reader::new(file, files);
+    let outcome = blocks::each_block(head, rest, |block| reader.read(block));
+    Outcome {
+        log: Some(reader.finish()),
+        changed,
+        refusal: head_outcome.and(outcome).err().map(Into::into),
     }
 }
 

@@ -1,20 +1,37 @@
 //! What a job's output says: its failures, and what it tells of its hosts. It is streamed, so it can
-//! be of any size. The messages themselves are in `catalog/messages/`.
+//! be of any size.
+//!
+//! Every core turns blocks into lines and records, and tells by each record's shape what it means.
+//! One reader then takes the records in order, and counts most of them without reading them again.
 
+mod blocks;
+mod cleaning;
 mod facts;
 mod failure;
 mod fields;
 mod files;
+mod groups;
+mod json_lines;
+mod learning;
+mod level;
+mod lines;
+mod meaning;
 mod opening;
+mod prefix;
+mod processes;
 mod reader;
+mod reading;
 mod records;
 mod run;
+mod run_reader;
+mod scanning;
 mod secrets;
-mod sender;
+mod shape;
 #[cfg(test)]
 mod tests;
 mod time;
 mod timeline;
+mod words;
 mod wrapping;
 
 use std::{collections::HashMap, net::IpAddr};
@@ -22,8 +39,12 @@ use std::{collections::HashMap, net::IpAddr};
 use jiff::Timestamp;
 
 pub(crate) use self::{
+    cleaning::Quote,
     facts::{Collective, HostFacts, RankState},
     failure::{Failure, LogFile, Mention, Place},
+    groups::Tally,
+    meaning::Meaning,
+    processes::{Identity, Process, Ties},
     run::Run,
     time::LogTime,
 };

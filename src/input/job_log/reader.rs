@@ -1,394 +1,319 @@
-//! Finds the catalogue's messages in the records of one file, and sorts them into runs of the job.
+//! Takes the records of one file in order, reads those that may be news, and sorts them into runs.
 
-use std::{
-    collections::{BTreeSet, HashMap, HashSet},
-    ops::Range,
-    sync::{Arc, LazyLock},
-};
+use std::{collections::HashMap as StdMap, mem, net::IpAddr, sync::Arc};
 
-use itertools::Itertools;
-use regex::bytes::Regex;
+use fixedbitset::FixedBitSet;
+use foldhash::HashMap;
 
 use super::{
-    Failure, JobLog, LogFile, Mention, Place, Run,
-    fields::{Fields, adapter_name, pci_address},
-    records::{RawRecord, Record},
-    run::{MAX_HOSTS, MAX_RANKS},
-    secrets::masked,
-    sender::Sender,
-    timeline::Timeline,
+    Identity, LogFile, Run,
+    cleaning::CleanText,
+    fields::Fields,
+    groups::{Deferred, Moment},
+    learning::Learnt,
+    prefix::Prefix,
+    reading::{Kind, Reading},
+    records::{Record, Records},
+    run_reader::{MAX_LINES_APART, RunReader},
+    timeline::Gpu,
 };
 use crate::catalog::{
-    messages::{self, Message, Role, compile},
-    verbs::Errno,
+    FailureClass,
+    messages::{Mark, Role},
 };
 
-/// One message is read this often in a run. After that, the cost of a flood is only that of reading.
-const MAX_MATCHES: u32 = 50_000;
-const MAX_QUOTE_BYTES: usize = 600;
+/// Over all files, errors or facts of one shape are read for their fields this often, and once for each process.
+const MAX_READS: usize = 8192;
+const FEWEST_READS: usize = 4;
+const MAX_SHAPES_OF_FACTS: usize = 1024;
 
-static ADAPTER: LazyLock<Regex> = LazyLock::new(|| compile(r"\b{ADAPTER}\b"));
-static FLUSH: LazyLock<Regex> =
-    LazyLock::new(|| compile(r"flush|(?:error |status[ =]|number )5\b"));
-static PCI: LazyLock<Regex> = LazyLock::new(|| compile(r"\b{PCI}"));
-
-/// The messages that have no anchors, and are looked for only at certain times.
-static UNANCHORED: LazyLock<Vec<usize>> = LazyLock::new(|| {
-    let has_none = |message: &Message| matches!(message.role, Role::Detail | Role::Progress);
-    messages::all().iter().positions(has_none).collect()
-});
-
-/// A message that was found in a record.
-struct Found<'a> {
-    message: &'static Message,
-    fields: Fields<'a>,
+/// What one file says.
+pub(super) struct FileLog {
+    /// Its last run.
+    pub latest: Run,
+    /// The last run before that in which something failed.
+    pub earlier: Run,
+    pub host_names: StdMap<IpAddr, String>,
+    pub job: Option<String>,
 }
 
-pub(super) struct Reader<'a> {
-    log: &'a mut JobLog,
-    file: Arc<LogFile>,
-    timeline: Timeline,
-    /// How often each message of the catalogue has matched in this run.
-    matches: Vec<u32>,
-    /// Those that have reached `MAX_MATCHES`.
-    flooding: Vec<usize>,
-    /// The hosts of the tasks that `srun --label` numbers.
-    task_hosts: HashMap<u32, String>,
-    /// The PCI functions that an RDMA driver has spoken for.
-    rdma_functions: HashSet<String>,
-    /// What was said ahead of a library's failures.
-    prefaces: HashMap<&'static str, Failure>,
+/// Who has printed the facts of one shape.
+#[derive(Default)]
+struct Turns {
+    reads: usize,
+    processes: FixedBitSet,
 }
 
-impl<'a> Reader<'a> {
-    pub fn new(log: &'a mut JobLog, file: LogFile) -> Self {
+pub(super) struct Reader {
+    current: RunReader,
+    earlier: Run,
+    learnt: Learnt,
+    facts: HashMap<u64, Turns>,
+    max_reads: usize,
+    /// The lines of the blocks before this one.
+    lines_before: u64,
+    /// The line that says that the next exception is ignored.
+    handled_at: Option<u64>,
+}
+
+impl Reader {
+    /// `files` is the number that the job has.
+    pub fn new(file: LogFile, files: usize) -> Self {
         Self {
-            log,
-            file: file.into(),
-            timeline: Timeline::default(),
-            matches: vec![0; messages::all().len()],
-            flooding: Vec::new(),
-            task_hosts: HashMap::new(),
-            rdma_functions: HashSet::new(),
-            prefaces: HashMap::new(),
+            current: RunReader::new(Arc::new(file)),
+            earlier: Run::default(),
+            learnt: Learnt::default(),
+            facts: HashMap::default(),
+            max_reads: FEWEST_READS.max(MAX_READS / files.max(1)),
+            lines_before: 0,
+            handled_at: None,
         }
     }
 
-    /// The file's last run, and the last one before it that failed.
-    pub fn finish(self) -> (Run, Run) {
-        self.timeline.finish()
+    pub fn finish(mut self) -> FileLog {
+        // A job that was started again and has not failed since is a run of its own.
+        if self.current.timeline.end == Some(Mark::Requeue) && self.current.timeline.has_resumed() {
+            self.begin_run();
+        }
+        FileLog {
+            latest: self.current.finish(),
+            earlier: self.earlier,
+            host_names: self.learnt.host_names,
+            job: self.learnt.job,
+        }
     }
 
-    pub fn read(&mut self, raw: &RawRecord) {
-        self.timeline.settle_before(raw.first_line());
-        if self.is_flood(raw) {
-            return;
-        }
-        let mut candidates = messages::candidates(&raw.bytes).collect_vec();
-        candidates.sort_unstable();
-        candidates.dedup();
-        candidates.retain(|index| self.matches[*index] < 2 * MAX_MATCHES);
-        let is_in = |index: &usize| messages::all()[*index].regex().is_match(&raw.bytes);
-        // Most records hold an anchor and no message. Those that need no cleaning show that at once.
-        let mut awaited = UNANCHORED.iter().filter(|index| self.is_awaited(**index));
-        let may_be_in = |index: &usize| is_in(index) || !raw.is_clean();
-        if !candidates.iter().any(may_be_in) && !awaited.any(may_be_in) {
-            return;
-        }
-        let record = raw.clean();
-        let mut found = Vec::new();
-        for index in candidates {
-            self.find(index, &record, &mut found);
-        }
-        let has_failure = found.iter().any(|found| claims_its_text(found.message));
-        for &index in UNANCHORED.iter() {
-            if has_failure || self.is_awaited(index) {
-                self.find(index, &record, &mut found);
+    pub fn read(&mut self, block: &Records) {
+        for record in &block.records {
+            let text = &block.text[record.span.clone()];
+            let line = self.lines_before + record.line + 1;
+            let current = &mut self.current;
+            current.settle_before(line);
+            let process = current.process_of(record.printer, text);
+            if record.message < record.span.end {
+                current.note_line(process, line, record.shape, text);
             }
-        }
-        // A detail may stand inside the message that it adds to.
-        found.sort_by_key(|found| (found.fields.span.start, found.message.role == Role::Detail));
-        let mut taken = 0;
-        for Found { message, fields } in found {
-            self.take(&record, message, &fields, taken);
-            if claims_its_text(message) {
-                taken = fields.span.end;
-            }
-        }
-    }
-
-    /// Whether a line only repeats a message that has been read often enough.
-    fn is_flood(&mut self, raw: &RawRecord) -> bool {
-        let is_in = |index: &&usize| messages::all()[**index].regex().is_match(&raw.bytes);
-        let Some(&index) = self.flooding.iter().find(is_in) else {
-            return false;
-        };
-        let is_spent = self.timeline.run.is_cut && self.matches[index] >= 2 * MAX_MATCHES;
-        if messages::all()[index].role == Role::Failure && !is_spent && !FLUSH.is_match(&raw.bytes)
-        {
-            // Flushes share their message with their cause, and must not use up its turns.
-            if self.matches[index] < 2 * MAX_MATCHES {
-                return false;
-            }
-            self.timeline.run.is_cut = true;
-        }
-        raw.is_one_line()
-    }
-
-    fn begin_counting(&mut self) {
-        self.matches.fill(0);
-        self.flooding.clear();
-    }
-
-    fn is_awaited(&self, index: usize) -> bool {
-        let message = &messages::all()[index];
-        let is_awaited = match message.role {
-            Role::Progress => self.timeline.awaits_progress(),
-            _ => self.timeline.awaits_detail(&message.library),
-        };
-        is_awaited && self.matches[index] < MAX_MATCHES
-    }
-
-    /// Adds the matches of one message to `found`, but for those whose text another has claimed.
-    fn find<'r>(&mut self, index: usize, record: &'r Record, found: &mut Vec<Found<'r>>) {
-        let message = &messages::all()[index];
-        let regex = message.regex();
-        if !regex.is_match(record.text.as_bytes()) {
-            return;
-        }
-        let rivals = found.len();
-        for captures in regex.captures_iter(record.text.as_bytes()) {
-            self.matches[index] = self.matches[index].saturating_add(1);
-            if self.matches[index] == MAX_MATCHES && !UNANCHORED.contains(&index) {
-                self.flooding.push(index);
-            }
-            let fields = Fields::new(regex, &captures, &record.text);
-            let is_rival = |other: &Found| {
-                claims_its_text(other.message) && overlap(&other.fields.span, &fields.span)
-            };
-            let is_claimed = claims_its_text(message) && found[..rivals].iter().any(is_rival);
-            if !is_claimed && !fields.is_beside_the_point() {
-                found.push(Found { message, fields });
-            }
-        }
-    }
-
-    fn take(&mut self, record: &Record, message: &'static Message, fields: &Fields, taken: usize) {
-        if message.role == Role::Progress {
-            self.timeline.note_progress(fields.text("bar").is_none());
-            return;
-        }
-        let sender = self.sender(record, message, fields, taken);
-        let line = record.line_at(fields.span.start);
-        if self.timeline.begins_with(message, &sender) {
-            self.begin_counting();
-        }
-        let file = &self.file;
-        let as_failure = || failure(file, record, message, fields, &sender);
-        match message.role {
-            Role::Fact => {
-                let host = sender.host.as_deref().unwrap_or_default();
-                if message.library == "nccl"
-                    && let Some(facts) = self.timeline.run.host_mut(host)
-                {
-                    facts.add(fields, as_failure);
-                    self.timeline.note_start_up(line, sender.time);
+            match &record.kind {
+                Kind::Progress { is_work } => {
+                    current.timeline.life.work += 1;
+                    current.timeline.has_worked |= is_work;
                 }
-            }
-            Role::Detail => self.timeline.add_detail(message, fields, &sender),
-            Role::Preface => {
-                let mut preface = as_failure();
-                if let Some(earlier) = self.prefaces.get(message.library.as_str()) {
-                    inherit(&mut preface, earlier);
-                }
-                self.prefaces.insert(&message.library, preface);
-            }
-            _ => {
-                let mut failure = as_failure();
-                if let Some(preface) = self.prefaces.get(message.library.as_str()) {
-                    inherit(&mut failure, preface);
-                }
-                // PCIe and the IOMMU report on every device, and most are not adapters.
-                let is_rdma = |function| self.rdma_functions.contains(&pci_address(function));
-                if fields.name("any_function").is_none_or(is_rdma)
-                    && self.timeline.add(failure, fields)
-                {
-                    self.begin_counting();
-                }
+                Kind::Notable(reading) => self.read_notable(record, text, reading, line, process),
+                Kind::Plain => drop(current.add_detail(text, process)),
+                Kind::Rule | Kind::Frame { .. } | Kind::Glued => {}
             }
         }
-        // A failure may have begun another run, which what it tells belongs to.
-        self.learn(message, fields, &sender);
-        self.timeline.note_mark(message, fields, &sender, line);
+        self.lines_before += block.line_ends;
     }
 
-    /// The sender, with the host that earlier lines have tied to its task, rank or address.
-    fn sender(
+    fn read_notable(
         &mut self,
         record: &Record,
-        message: &Message,
-        fields: &Fields,
-        taken: usize,
-    ) -> Sender {
-        let mut sender = Sender::of(record, message, fields.span.start, taken);
-        let run = &self.timeline.run;
-        match &mut sender.host {
-            Some(host) => {
-                // Another rank's unfinished line can end in a number just before the name.
-                let is_glued = |at: &usize| {
-                    host[..*at].ends_with(|letter: char| letter.is_ascii_digit())
-                        && run.hosts.contains_key(&host[*at..])
-                };
-                let mut letters = host.match_indices(char::is_alphabetic).map(|(at, _)| at);
-                if !run.hosts.contains_key(host)
-                    && let Some(at) = letters.find(is_glued)
-                {
-                    host.drain(..at);
-                }
-                if let Some(task) = sender.task
-                    && self.task_hosts.len() < MAX_RANKS
-                {
-                    self.task_hosts.insert(task, host.clone());
-                }
-            }
-            None => {
-                sender.host = sender
-                    .task
-                    .and_then(|task| self.task_hosts.get(&task))
-                    .cloned()
-            }
+        text: &[u8],
+        reading: &Arc<Reading>,
+        line: u64,
+        process: usize,
+    ) {
+        if reading.is_start_up() {
+            self.current.note_start_up(process, line);
         }
-        sender
+        let moment = Moment {
+            line,
+            process,
+            life: self.current.life_of(process),
+        };
+        let is_due = match &reading.meaning {
+            None => self.is_fact_due(record.shape, reading, process),
+            Some(meaning) => {
+                let is_ignored = reading.is_exception
+                    && self
+                        .handled_at
+                        .take()
+                        .is_some_and(|at| line < at + MAX_LINES_APART);
+                let is_vague = meaning.class.is_none() && meaning.message.is_none();
+                let may_be_rest =
+                    is_vague || meaning.status.is_some() && self.current.awaits_status();
+                if is_ignored || may_be_rest && self.current.add_detail(text, process) {
+                    return;
+                }
+                self.is_error_due(text, reading, moment)
+            }
+        };
+        if is_due {
+            self.take(record, text, reading, line);
+        }
     }
 
-    /// Keeps what any message tells of addresses, ranks and the job.
-    fn learn(&mut self, message: &Message, fields: &Fields, sender: &Sender) {
-        let run = &mut self.timeline.run;
-        if let Some(host) = &sender.host {
-            for address in fields
-                .address("own_address")
-                .into_iter()
-                .chain(sender.address)
-            {
-                if self.log.host_names.len() < 2 * MAX_HOSTS {
-                    self.log.host_names.insert(address, host.clone());
-                }
-            }
-            run.nodes = run.nodes.max(fields.parse("nodes"));
-            // Ranks are numbered anew in each communicator. The largest has the job's own numbers.
-            let ranks = fields.parse("ranks");
-            if ranks > run.ranks {
-                run.ranks = ranks;
-                run.rank_hosts.clear();
-            }
-            let in_largest = if ranks.is_some() && ranks == run.ranks {
-                fields.parse("own_rank")
-            } else {
-                None
-            };
-            if let Some(rank) = sender.rank.or(in_largest)
-                && run.rank_hosts.len() < MAX_RANKS
-            {
-                run.rank_hosts.entry(rank).or_insert_with(|| host.clone());
-            }
+    fn is_fact_due(&mut self, shape: u64, reading: &Reading, process: usize) -> bool {
+        if self.facts.len() >= MAX_SHAPES_OF_FACTS && !self.facts.contains_key(&shape) {
+            return reading.mark.is_some();
         }
-        if message.library == "pytorch"
-            && let Some(own_rank) = fields.parse("own_rank")
-            && run.rank_states.len() < MAX_RANKS
+        let turns = self.facts.entry(shape).or_default();
+        let is_new = !turns.processes.contains(process);
+        turns.processes.grow_and_insert(process);
+        let is_read_each = reading.mark.is_some()
+            || reading
+                .others
+                .iter()
+                .any(|message| message.is_read_each || message.role == Role::Preface);
+        let may_be_restart =
+            reading.mark == Some(Mark::Start) && self.current.timeline.end.is_some();
+        let is_due = is_new || may_be_restart || is_read_each && turns.reads < self.max_reads;
+        turns.reads += usize::from(is_due);
+        is_due
+    }
+
+    /// Counts an error that need not be read.
+    fn is_error_due(&mut self, text: &[u8], reading: &Arc<Reading>, moment: Moment) -> bool {
+        let RunReader {
+            groups, timeline, ..
+        } = &mut self.current;
+        let Some((group, meaning)) = groups
+            .of(reading, moment.life.work)
+            .zip(reading.meaning.as_ref())
+        else {
+            return false;
+        };
+        let is_of_network = meaning
+            .class
+            .is_some_and(|class| class != FailureClass::NotRdma);
+        let is_lost_transfer = meaning.role == Role::Failure && is_of_network;
+        let names_ends = is_of_network || meaning.proves.is_some() || !reading.others.is_empty();
+        let may_name_others = is_lost_transfer
+            || meaning.class == Some(FailureClass::PortEvent)
+            || meaning.role == Role::Recovery
+            || meaning.class.is_none()
+                && meaning.message.is_some_and(|own| own.role == Role::Failure)
+            || reading.mark.is_some();
+        let is_new_process = !group.tally.processes.contains(moment.process);
+        let is_due = group.reads == 0
+            || names_ends && is_new_process && !is_lost_transfer
+            || (may_name_others || timeline.end.is_some()) && group.reads < self.max_reads;
+        if is_due {
+            group.reads += 1;
+            return true;
+        }
+        group.tally.count += 1;
+        group.tally.processes.grow_and_insert(moment.process);
+        if mem::replace(&mut group.last_life, timeline.life) != timeline.life {
+            let mut kept = group
+                .deferred
+                .take()
+                .map(|old| old.text)
+                .unwrap_or_default();
+            text.clone_into(&mut kept);
+            group.deferred = Some(Deferred {
+                text: kept,
+                reading: reading.clone(),
+                moment,
+            });
+        }
+        groups.is_cut |= is_lost_transfer;
+        false
+    }
+
+    fn take(&mut self, record: &Record, text: &[u8], reading: &Reading, line: u64) {
+        let clean = CleanText::of(text);
+        if reading.mark == Some(Mark::Start) {
+            self.note_start(record, text);
+        }
+        let mut moment = self.moment(record, text, reading, &clean, line);
+        let mut failure = self.current.failure(&clean, reading, moment);
+        if failure
+            .as_ref()
+            .is_some_and(|own| self.current.timeline.is_of_another_run(own))
         {
-            // The prefix has the job's own number, and the message that of one process group.
-            run.rank_states
-                .entry(sender.rank.unwrap_or(own_rank))
-                .or_default()
-                .add(fields);
+            self.begin_run();
+            moment = self.moment(record, text, reading, &clean, line);
+            failure = self.current.failure(&clean, reading, moment);
         }
-        if self.rdma_functions.len() < MAX_HOSTS {
-            self.rdma_functions
-                .extend(fields.name("rdma_function").map(pci_address));
+        self.learnt
+            .learn(&mut self.current, &clean, reading, moment);
+        let life = self.current.timeline.life;
+        if let Some(mut failure) = failure
+            && let Some(group) = self.current.groups.of(reading, life.work)
+        {
+            group.reads = group.reads.max(1);
+            group.tally.count += 1;
+            group.tally.processes.grow_and_insert(moment.process);
+            group.last_life = life;
+            // PyTorch puts the rank before an exception only if nothing caught it.
+            failure.has_ended_job = !record.is_logged && Prefix::of(text).printer.rank.is_some();
+            failure.is_uncaught = failure.has_ended_job && record.ends_traceback;
+            self.current.add(failure, moment);
         }
-        self.log.job = fields.name("job").or(self.log.job.take());
+        match reading.mark {
+            Some(Mark::Handled) => self.handled_at = Some(line),
+            Some(Mark::Start) | None => {}
+            Some(mark) => {
+                self.current.timeline.note_end(mark, clean.time());
+                if mark == Mark::End {
+                    self.current.note_exit();
+                }
+            }
+        }
     }
-}
 
-/// Whether no other message may match the same text. Facts and details share theirs.
-fn claims_its_text(message: &Message) -> bool {
-    !matches!(
-        message.role,
-        Role::Fact | Role::Detail | Role::Preface | Role::Progress
-    )
-}
-
-fn overlap(one: &Range<usize>, other: &Range<usize>) -> bool {
-    one.start < other.end && other.start < one.end
-}
-
-fn inherit(failure: &mut Failure, preface: &Failure) {
-    failure.local.fill_from(&preface.local);
-    failure.peer.fill_from(&preface.peer);
-    failure.gid_index = failure.gid_index.or(preface.gid_index);
-}
-
-fn failure(
-    file: &Arc<LogFile>,
-    record: &Record,
-    message: &'static Message,
-    fields: &Fields,
-    sender: &Sender,
-) -> Failure {
-    let text = &record.text;
-    let end = record.lines_around(&fields.span).end;
-    // Of a very long line, the quote keeps the part with the message.
-    let start = text.ceil_char_boundary(
-        sender
-            .start
-            .max(fields.span.start.saturating_sub(MAX_QUOTE_BYTES / 2)),
-    );
-    let quote = &text[start..end.min(text.floor_char_boundary(start + MAX_QUOTE_BYTES))];
-    let mut failure = Failure {
-        message,
-        place: Place {
-            file: file.clone(),
-            line: record.line_at(start),
-        },
-        text: masked(quote.replace('\n', " ").trim_end()).into_owned(),
-        time: sender.time,
-        pid: sender.pid,
-        local: Mention::default(),
-        peer: Mention::default(),
-        status: None,
-        event: None,
-        inferred_class: None,
-        gid_index: None,
-        memlock_limit: None,
-        signs: BTreeSet::from_iter(message.signs.iter().copied()),
-        is_outlived: false,
-        has_ended_job: false,
-        has_recovered: false,
-    };
-    fields.add_to(&mut failure);
-    let first_in_quote = |regex: &Regex| {
-        let found = regex.find(quote.as_bytes())?;
-        quote.get(found.range()).map(str::to_owned)
-    };
-    failure.local.fill_from(&Mention {
-        host: sender.host.clone(),
-        adapter: first_in_quote(&ADAPTER).map(adapter_name),
-        pci: if message.library == "kernel" {
-            first_in_quote(&PCI).map(pci_address)
-        } else {
-            None
-        },
-        address: sender.address,
-        rank: sender.rank.or(fields.parse("own_rank")),
-        ..Mention::default()
-    });
-    if failure.status.is_none() {
-        // The error's words follow the message, and may have been wrapped onto the next line.
-        let rest = &text[fields.span.start
-            ..text.floor_char_boundary(end.min(start + MAX_QUOTE_BYTES).max(fields.span.end) + 40)];
-        failure
-            .signs
-            .extend(Errno::mentioned_in(rest).and_then(|errno| errno.sign));
+    /// A launcher's report counts for the process that it is about.
+    fn moment(
+        &mut self,
+        record: &Record,
+        text: &[u8],
+        reading: &Reading,
+        clean: &CleanText,
+        line: u64,
+    ) -> Moment {
+        let mut process = self.current.process_of(record.printer, text);
+        let subject = reading
+            .others
+            .iter()
+            .find(|message| message.role == Role::Subject);
+        if let Some(fields) = subject.and_then(|message| Fields::find(message.regex(), &clean.text))
+        {
+            let launcher = &self.current.run.processes[process].identity;
+            let identity = Identity {
+                host: fields.name("host").or(launcher.host.clone()),
+                address: launcher.address,
+                rank: fields.parse("own_rank"),
+                task: fields.parse("task").or(launcher.task),
+                pid: fields.parse("pid"),
+            };
+            if clean.text.contains("local_rank") {
+                self.current.run.ties.note_ranks_in_tasks();
+            }
+            process = self.current.subject(identity);
+        }
+        Moment {
+            line,
+            process,
+            life: self.current.life_of(process),
+        }
     }
-    failure
+
+    fn note_start(&mut self, record: &Record, text: &[u8]) {
+        let process = self.current.process_of(record.printer, text);
+        let Identity { host, pid, .. } = self.current.run.processes[process].identity.clone();
+        let gpu = Gpu {
+            host,
+            number: Prefix::of(text).gpu,
+        };
+        if self.current.timeline.is_restart(&gpu, pid) {
+            let line = self.current.timeline.last_start_up_line;
+            self.begin_run();
+            self.current.timeline.last_start_up_line = line;
+        }
+        self.current.timeline.note_start(gpu, pid);
+    }
+
+    fn begin_run(&mut self) {
+        let mut next = RunReader::new(self.current.file.clone());
+        next.rdma_functions = self.current.rdma_functions.clone();
+        next.timeline.has_worked =
+            self.current.timeline.end.is_some() && self.current.timeline.has_worked_since_end();
+        let run = mem::replace(&mut self.current, next).finish();
+        if run.gravity() >= self.earlier.gravity() {
+            self.earlier = run;
+        }
+        self.facts.clear();
+    }
 }

@@ -1,208 +1,252 @@
-//! Cuts a log into records. A record is a line, with those below it that may be its wrapped rest.
+//! Joins lines into records. A traceback, a boxed message, or a heading with what stands under it is one.
 
-use std::{
-    borrow::Cow,
-    io::{self, BufRead, Read},
-    ops::Range,
-    sync::LazyLock,
+use std::{cell::RefCell, ops::Range, sync::Arc};
+
+use foldhash::{HashMap, HashSet};
+
+use super::{
+    level::Level,
+    lines::{Line, Lines},
+    prefix::Prefix,
+    reading::{self, Kind, Reading},
+    shape::shape,
+    wrapping::Wrapping,
 };
 
-use regex::bytes::Regex;
-use serde::Deserialize;
+/// A thread forgets the shapes that it has seen when they are this many.
+const MAX_SHAPES: usize = 1 << 15;
+const MAX_LINES_JOINED: usize = 48;
+/// The lines of a box are wrapped by their author.
+const MAX_BOX_WIDTH: usize = 200;
 
-use crate::catalog::messages;
-
-/// A longer line is read in pieces.
-const MAX_LINE_BYTES: u64 = 1 << 16;
-const MAX_LINES_JOINED: usize = 16;
-/// The lengths that a line has where it was wrapped.
-pub(super) const WRAPPED_LENGTHS: Range<usize> = 20..300;
-
-/// How the lines of launchers, libraries and system logs begin. No wrapped rest looks like this.
-static RECORD_START: LazyLock<Regex> = LazyLock::new(|| {
-    messages::compile(concat!(
-        r"\A(?:\s|\x1b\[[0-9;]*m)*(?:\d+:(?:\s|$)|\[(?:rank\d|default\d|pod/|\[|\d+,\d+\]|\s*\d+\.\d+\]|\d{4}-|[EWI]\d* ",
-        r"|[\w.-]+:(?:\d|mpi_rank))|\(\w+ pid=|[\w.-]*:\d+:\d+ \[|[EWIF]\d{4} |\d{4}-\d\d-\d\d",
-        r"|[a-z]{3} +\d+ \d\d:|srun:|slurmstepd|[\w.]+(?:Error|Exception):)",
-    ))
-});
-
-/// Colours and cursor movements, also as `less` and web forms show them.
-static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
-    messages::compile(r"(?:\x1b|\^\[|\\x1b|\\033|\xef\xbf\xbd|\xe2\x90\x9b)\[[0-9;?]*[a-z]")
-});
-
-static UNCLEAN: LazyLock<Regex> =
-    LazyLock::new(|| messages::compile(r"[^\x20-\x7e\n]|\s\s|^\x20|\^\[|\\x1b|\\033"));
-
-/// A line of Docker's `json-file` log.
-#[derive(Deserialize)]
-struct DockerLine {
-    log: String,
-    time: Option<String>,
+thread_local! {
+    static KINDS: RefCell<HashMap<u64, Kind>> = RefCell::default();
 }
 
-/// Where a line of the file begins in a record.
-#[derive(Clone, Copy)]
-struct LineStart {
-    offset: usize,
-    number: u64,
+/// The records of one block of a file.
+pub(super) struct Records {
+    pub text: Vec<u8>,
+    pub records: Vec<Record>,
+    pub line_ends: u64,
 }
 
-/// A record as it was read. Most hold nothing of interest, and are never cleaned.
-#[derive(Default)]
-pub(super) struct RawRecord {
-    pub bytes: Vec<u8>,
-    starts: Vec<LineStart>,
-}
-
-/// A record without colours, and with each run of white space in a line made one space.
+#[derive(Clone)]
 pub(super) struct Record {
-    pub text: String,
-    starts: Vec<LineStart>,
-}
-
-impl RawRecord {
-    pub fn first_line(&self) -> u64 {
-        self.starts.first().map_or(0, |start| start.number)
-    }
-
-    pub fn is_one_line(&self) -> bool {
-        self.starts.len() == 1
-    }
-
-    /// Whether `clean` would leave it as it is.
-    pub fn is_clean(&self) -> bool {
-        !UNCLEAN.is_match(&self.bytes)
-    }
-
-    pub fn clean(&self) -> Record {
-        let mut record = Record {
-            text: String::with_capacity(self.bytes.len()),
-            starts: Vec::new(),
-        };
-        for (index, start) in self.starts.iter().enumerate() {
-            let end = self
-                .starts
-                .get(index + 1)
-                .map_or(self.bytes.len(), |next| next.offset);
-            record.starts.push(LineStart {
-                offset: record.text.len(),
-                ..*start
-            });
-            record.push(&self.bytes[start.offset..end]);
-        }
-        record
-    }
+    /// In `text`, with its prefix.
+    pub span: Range<usize>,
+    /// Where its message begins.
+    pub message: usize,
+    /// Counted from 0, in the block.
+    pub line: u64,
+    /// The same for all lines with the same host, rank and process.
+    pub printer: u64,
+    pub shape: u64,
+    pub kind: Kind,
+    /// It is the exception at the end of a traceback.
+    pub ends_traceback: bool,
+    is_indented: bool,
+    /// It has a level or a time, which no later line of a message has.
+    pub is_logged: bool,
 }
 
 impl Record {
-    fn push(&mut self, line: &[u8]) {
-        let line = ESCAPE.replace_all(line, &b""[..]);
-        for letter in String::from_utf8_lossy(&line).chars() {
-            match letter {
-                // Progress bars end their lines with a bare carriage return.
-                '\n' | '\r' => {
-                    self.text.truncate(self.text.trim_end_matches(' ').len());
-                    self.text.push('\n');
-                }
-                _ if letter.is_whitespace() || letter == '\0' => {
-                    if !self.text.is_empty() && !self.text.ends_with([' ', '\n']) {
-                        self.text.push(' ');
-                    }
-                }
-                '\u{2018}' | '\u{2019}' => self.text.push('\''),
-                _ => self.text.push(letter),
+    pub fn reading(&self) -> Option<&Arc<Reading>> {
+        match &self.kind {
+            Kind::Notable(reading) => Some(reading),
+            _ => None,
+        }
+    }
+
+    fn is_error(&self) -> bool {
+        self.reading()
+            .is_some_and(|reading| reading.meaning.is_some())
+    }
+}
+
+struct Finder<'a> {
+    text: Vec<u8>,
+    kinds: &'a mut HashMap<u64, Kind>,
+}
+
+impl Records {
+    pub fn of(block: &[u8], wrapping: Wrapping) -> Self {
+        let Lines {
+            text,
+            lines,
+            line_ends,
+        } = Lines::of(block, wrapping);
+        KINDS.with_borrow_mut(|kinds| {
+            if kinds.len() > MAX_SHAPES {
+                kinds.clear();
             }
+            let mut finder = Finder { text, kinds };
+            let mut records = Vec::with_capacity(lines.len());
+            for line in lines {
+                finder.add(line, &mut records);
+            }
+            drop_tracebacks(&mut records);
+            let records = finder.joined(records);
+            Self {
+                text: finder.text,
+                records,
+                line_ends,
+            }
+        })
+    }
+
+    /// Whether `next` may belong to the record that `line` is in.
+    pub fn may_go_on(line: &[u8], next: &[u8]) -> bool {
+        line.ends_with(b":") || Prefix::of(line).is_indented || Prefix::of(next).is_indented
+    }
+}
+
+impl Finder<'_> {
+    fn add(&mut self, line: Line, records: &mut Vec<Record>) {
+        let record = self.record(line.span.clone(), line.number, true);
+        if !matches!(record.kind, Kind::Glued) {
+            records.push(record);
+            return;
         }
-    }
-
-    /// The number, in the file, of the line that `offset` is in.
-    pub fn line_at(&self, offset: usize) -> u64 {
-        let start = self.starts.iter().rfind(|start| start.offset <= offset);
-        start.map_or(0, |start| start.number)
-    }
-
-    /// The whole lines that `span` lies in.
-    pub fn lines_around(&self, span: &Range<usize>) -> Range<usize> {
-        let start = self.text[..span.start].rfind('\n').map_or(0, |end| end + 1);
-        let rest = self.text[span.end..].find('\n');
-        start..rest.map_or(self.text.len(), |length| span.end + length)
-    }
-}
-
-pub(super) fn starts_a_record(line: &[u8]) -> bool {
-    RECORD_START.is_match(line)
-}
-
-pub(super) fn without_line_end(line: &[u8]) -> &[u8] {
-    let line = line.strip_suffix(b"\n").unwrap_or(line);
-    line.strip_suffix(b"\r").unwrap_or(line)
-}
-
-/// Without the marks of a mail's or a forum's quote.
-fn unquoted(mut line: &[u8]) -> &[u8] {
-    while let Some(rest) = line.strip_prefix(b">") {
-        line = rest.strip_prefix(b" ").unwrap_or(rest);
-    }
-    line
-}
-
-/// The text of a Docker line behind its time, as other container runtimes write it.
-fn unwrapped(line: &[u8]) -> Cow<'_, [u8]> {
-    if line.starts_with(b"{\"")
-        && let Ok(DockerLine { log, time }) = serde_json::from_slice(line)
-    {
-        let time = time.unwrap_or_default();
-        return format!("{time} stdout F {}", log.trim_end())
-            .into_bytes()
-            .into();
-    }
-    line.into()
-}
-
-/// Gives each record of a log to `take`. `width` is what `terminal_width` found.
-pub(super) fn each_record(
-    mut log: impl BufRead,
-    width: Option<usize>,
-    mut take: impl FnMut(&RawRecord),
-) -> io::Result<()> {
-    let mut record = RawRecord::default();
-    let mut piece = Vec::new();
-    let mut number = 1;
-    let mut last_length = 0;
-    let outcome = loop {
-        piece.clear();
-        match log
-            .by_ref()
-            .take(MAX_LINE_BYTES)
-            .read_until(b'\n', &mut piece)
+        let mut start = line.span.start;
+        let cuts = reading::glued_headers(&self.text[record.message..line.span.end]);
+        for end in cuts
+            .iter()
+            .map(|cut| record.message + cut)
+            .chain([line.span.end])
         {
-            Ok(1..) => {}
-            end => break end,
+            records.push(self.record(start..end, line.number, false));
+            start = end;
         }
-        let whole = without_line_end(&piece);
-        let line = unwrapped(unquoted(whole));
-        let is_cut = Some(last_length) == width || last_length as u64 == MAX_LINE_BYTES;
-        let may_go_on = is_cut || WRAPPED_LENGTHS.contains(&last_length);
-        let is_full =
-            record.starts.len() >= MAX_LINES_JOINED || record.bytes.len() as u64 > MAX_LINE_BYTES;
-        if !may_go_on || is_full || line.is_empty() || starts_a_record(&line) {
-            take(&record);
-            record.bytes.clear();
-            record.starts.clear();
-        } else if !is_cut {
-            record.bytes.push(b'\n');
+    }
+
+    fn record(&mut self, span: Range<usize>, line: u64, may_be_glued: bool) -> Record {
+        let text = &self.text[span.clone()];
+        let prefix = Prefix::of(text);
+        let shape = shape(&text[prefix.message..], prefix.level);
+        let kind = self
+            .kinds
+            .entry(shape)
+            .or_insert_with(|| Kind::of(text, &prefix));
+        let kind = match kind {
+            Kind::Glued if !may_be_glued => Kind::of_whole_line(text, &prefix),
+            _ => kind.clone(),
+        };
+        Record {
+            message: span.start + prefix.message,
+            span,
+            line,
+            printer: prefix.printer.key(),
+            shape,
+            kind,
+            ends_traceback: false,
+            is_indented: prefix.is_indented,
+            is_logged: prefix.level != Level::None
+                || prefix.printer.pid.is_some() && prefix.has_time,
         }
-        record.starts.push(LineStart {
-            offset: record.bytes.len(),
-            number,
-        });
-        record.bytes.extend_from_slice(&line);
-        last_length = whole.len();
-        number += u64::from(piece.ends_with(b"\n"));
-    };
-    // A packed file that is cut short still gives what stands before the cut.
-    take(&record);
-    outcome.map(drop)
+    }
+
+    fn joined(&mut self, mut records: Vec<Record>) -> Vec<Record> {
+        let mut kept = 0;
+        let mut at = 0;
+        while at < records.len() {
+            let rest = &records[at..records.len().min(at + MAX_LINES_JOINED)];
+            let (parts, length) = match self.box_length(rest) {
+                Some(length) => (&rest[1..length - 1], length),
+                None => {
+                    let length = self.paragraph_length(rest);
+                    (&rest[..length], length)
+                }
+            };
+            if length > 1 {
+                records[at] = self.join(parts);
+            }
+            records.swap(kept, at);
+            kept += 1;
+            at += length;
+        }
+        records.truncate(kept);
+        records
+    }
+
+    /// Open MPI and MPICH put their reports between two rules.
+    fn box_length(&self, records: &[Record]) -> Option<usize> {
+        let [top, first, ..] = records else {
+            return None;
+        };
+        if !matches!(top.kind, Kind::Rule) || first.is_indented {
+            return None;
+        }
+        let end = 1 + records[1..]
+            .iter()
+            .position(|line| matches!(line.kind, Kind::Rule))?;
+        let inside = &records[1..end];
+        let is_prose = |line: &Record| {
+            line.printer == top.printer
+                && line.span.end - line.message <= MAX_BOX_WIDTH
+                && !line.ends_traceback
+                && !matches!(line.kind, Kind::Progress { .. })
+        };
+        let is_box = records[end].shape == top.shape
+            && inside.iter().all(is_prose)
+            && inside.iter().skip(1).all(|line| !line.is_logged)
+            && inside.iter().any(Record::is_error);
+        is_box.then_some(end + 1)
+    }
+
+    /// A line that ends in a colon goes on in the indented lines below. An error goes on in any one.
+    fn paragraph_length(&self, records: &[Record]) -> usize {
+        let head = &records[0];
+        if !self.text[head.span.clone()]
+            .trim_ascii_end()
+            .ends_with(b":")
+        {
+            return 1;
+        }
+        let is_own = |line: &&Record| {
+            line.printer == head.printer
+                && !line.is_logged
+                && !line.ends_traceback
+                && !matches!(line.kind, Kind::Rule | Kind::Progress { .. })
+        };
+        let below = records[1..].iter().take_while(is_own);
+        let indented = below.clone().take_while(|line| line.is_indented).count();
+        1 + indented.max(below.take(usize::from(head.is_error())).count())
+    }
+
+    fn join(&mut self, parts: &[Record]) -> Record {
+        let start = self.text.len();
+        self.text.extend_from_within(parts[0].span.clone());
+        for part in &parts[1..] {
+            self.text.push(b' ');
+            self.text.extend_from_within(part.message..part.span.end);
+        }
+        Record {
+            ends_traceback: parts[0].ends_traceback,
+            ..self.record(start..self.text.len(), parts[0].line, false)
+        }
+    }
+}
+
+/// Leaves only the exception of each traceback, since its source code is full of words like "error".
+fn drop_tracebacks(records: &mut Vec<Record>) {
+    // The tracebacks of several ranks can be mixed line by line.
+    let mut in_traceback = HashSet::default();
+    records.retain_mut(|record| {
+        if let Kind::Frame { has_code } = record.kind {
+            if has_code {
+                in_traceback.insert(record.printer);
+            }
+            return false;
+        }
+        if in_traceback.is_empty() || !in_traceback.contains(&record.printer) {
+            return true;
+        }
+        let is_exception = record.reading().is_some_and(|reading| reading.is_exception);
+        if record.is_indented && !is_exception {
+            return false;
+        }
+        in_traceback.remove(&record.printer);
+        record.ends_traceback = is_exception;
+        true
+    });
 }

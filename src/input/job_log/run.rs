@@ -1,42 +1,43 @@
 //! One run of a job, as far as its output shows it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::{Failure, HostFacts, LogTime, Mention, RankState};
-use crate::catalog::{FailureClass, messages::Role};
+use super::{
+    Failure, HostFacts, Identity, Process, RankState, Tally, Ties, fields::Fields,
+    processes::MAX_PROCESSES,
+};
+use crate::catalog::{
+    Sign,
+    messages::{Message, Role},
+};
 
-/// Of each role, so that a flood of flushes leaves room for their cause.
-pub(super) const MAX_FAILURES: usize = 4096;
-pub(super) const MAX_HOSTS: usize = 1 << 16;
-pub(super) const MAX_RANKS: usize = 1 << 18;
+/// Over all files. The first of each group is kept beyond that.
+const MAX_FAILURES: usize = 1 << 14;
+const MAX_GROUPS: usize = 1 << 12;
+const MAX_HOSTS: usize = 1 << 16;
 
 #[derive(Debug, Default)]
 pub(crate) struct Run {
-    /// Each once. Those of one file stand together, in the order of their lines.
+    /// One for each error and pair of ends. Those of one file stand together, in the order of their lines.
     pub failures: Vec<Failure>,
+    /// By `Failure::group`.
+    pub tallies: HashMap<u64, Tally>,
+    pub processes: Vec<Process>,
+    pub ties: Ties,
     /// By the host's name. Lines that name no host are under the empty name.
     pub hosts: BTreeMap<String, HostFacts>,
-    pub rank_hosts: HashMap<u32, String>,
     /// The size of the largest communicator.
     pub ranks: Option<u32>,
     /// The number of hosts in it, where NCCL says.
     pub nodes: Option<u32>,
     pub rank_states: BTreeMap<u32, RankState>,
+    /// What its facts show of the whole job.
+    pub signs: BTreeSet<Sign>,
+    pub has_worked: bool,
+    /// Lines of errors that were counted in no group.
+    pub left_out: u64,
     /// Some failures were past a limit, and were not read.
     pub is_cut: bool,
-    /// Each failure's place in `failures`.
-    positions: HashMap<Identity, usize>,
-    counts: HashMap<Role, usize>,
-}
-
-/// Failures that agree in all this are repeats of one.
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Identity {
-    role: Role,
-    class: Option<FailureClass>,
-    meaning: &'static str,
-    local: Mention,
-    peer: Mention,
 }
 
 /// The worst that a run has logged.
@@ -47,30 +48,15 @@ pub(super) enum Gravity {
     Error,
 }
 
-impl Identity {
-    fn of(failure: &Failure) -> Self {
-        let mut local = failure.local.clone();
-        // The ranks of one host share its faults.
-        if local.host.is_some() {
-            local.rank = None;
-        }
-        Self {
-            role: failure.role(),
-            class: failure.class(),
-            meaning: failure.meaning(),
-            local,
-            peer: failure.peer.clone(),
-        }
-    }
-}
-
 impl Run {
     pub(super) fn gravity(&self) -> Gravity {
         let of = |failure: &Failure| match failure.role() {
             Role::Slowness => Gravity::Nothing,
+            Role::Warning if failure.class().is_none() => Gravity::Nothing,
             Role::Warning if failure.proves().is_none() || failure.has_recovered => {
                 Gravity::Warning
             }
+            Role::Unexplained if failure.is_outlived => Gravity::Nothing,
             _ => Gravity::Error,
         };
         self.failures
@@ -80,45 +66,107 @@ impl Run {
             .unwrap_or(Gravity::Nothing)
     }
 
-    /// The place in `failures` of the one that `failure` repeats.
-    pub(super) fn position_of(&self, failure: &Failure) -> Option<usize> {
-        self.positions.get(&Identity::of(failure)).copied()
+    pub fn rank_host(&self, rank: u32) -> Option<&String> {
+        self.ties.rank_hosts.get(&rank)
     }
 
-    /// Adds a failure, which from now on is the one that others repeat. Returns whether there was room.
-    pub(super) fn push(&mut self, failure: Failure) -> bool {
-        let count = self.counts.entry(failure.role()).or_default();
-        if *count >= MAX_FAILURES {
-            self.is_cut |= failure.role() == Role::Failure;
-            return false;
+    /// Another rank's unfinished line can end in a number just before a host's name.
+    pub(super) fn unglue(&self, host: &mut String) {
+        let is_glued = |at: &usize| {
+            host[..*at].ends_with(|letter: char| letter.is_ascii_digit())
+                && self.hosts.contains_key(&host[*at..])
+        };
+        let mut letters = host.match_indices(char::is_alphabetic).map(|(at, _)| at);
+        if !self.hosts.contains_key(host)
+            && let Some(at) = letters.find(is_glued)
+        {
+            host.drain(..at);
         }
-        *count += 1;
-        self.positions
-            .insert(Identity::of(&failure), self.failures.len());
-        self.failures.push(failure);
-        true
     }
 
-    pub(super) fn host_mut(&mut self, host: &str) -> Option<&mut HostFacts> {
+    fn host_mut(&mut self, host: &str) -> Option<&mut HostFacts> {
         if self.hosts.len() < MAX_HOSTS && !self.hosts.contains_key(host) {
             self.hosts.insert(host.to_owned(), HostFacts::default());
         }
         self.hosts.get_mut(host)
     }
 
+    /// `line` gives the record as a whole, for the few facts that are quoted later.
+    pub(super) fn add_fact(
+        &mut self,
+        message: &Message,
+        fields: &Fields,
+        printer: &Identity,
+        line: impl Fn() -> Failure,
+    ) {
+        self.signs.extend(&message.signs);
+        let host = fields.name("host").or(printer.host.clone());
+        if (message.library == "nccl" || fields.text("host").is_some())
+            && let Some(facts) = self.host_mut(host.as_deref().unwrap_or_default())
+        {
+            facts.add(fields, line);
+        }
+        self.nodes = self.nodes.max(fields.parse("nodes"));
+        // Ranks are numbered anew in each communicator. The largest has the job's own numbers.
+        let ranks = fields.parse("ranks");
+        if ranks > self.ranks {
+            if self.ranks.is_some() {
+                self.ties.forget_ranks();
+            }
+            self.ranks = ranks;
+        }
+        let is_job_wide = message.library != "pytorch" && (ranks.is_none() || ranks == self.ranks);
+        if let Some(rank) = fields.parse("own_rank").filter(|_| is_job_wide) {
+            let pid = fields.parse("pid").or(printer.pid);
+            self.ties.learn(&Identity {
+                host,
+                pid,
+                rank: Some(rank),
+                ..printer.clone()
+            });
+        }
+    }
+
+    /// The prefix has the job's own number for the rank, and the message that of one process group.
+    pub(super) fn add_rank_state(&mut self, fields: &Fields, of_prefix: Option<u32>) {
+        if let Some(own_rank) = fields.parse("own_rank")
+            && self.rank_states.len() < MAX_PROCESSES
+        {
+            self.rank_states
+                .entry(of_prefix.unwrap_or(own_rank))
+                .or_default()
+                .add(fields);
+        }
+    }
+
     /// Takes in the same run as another file shows it.
     pub(super) fn absorb(&mut self, other: Self) {
-        for failure in other.failures {
-            let repeated = self
-                .position_of(&failure)
-                .map(|position| &self.failures[position]);
-            let is_news = repeated.is_none_or(|known| {
-                let is_earlier = LogTime::between(failure.time, known.time)
-                    .is_some_and(|time| time.is_positive());
-                is_earlier || known.is_outlived || known.place.file == failure.place.file
-            });
-            if is_news {
-                self.push(failure);
+        let offset = self.processes.len();
+        self.processes
+            .extend(other.processes.into_iter().take(MAX_PROCESSES - offset));
+        let last_process = self.processes.len().saturating_sub(1);
+        let place = |process: usize| last_process.min(offset + process);
+        for mut failure in other.failures {
+            let is_telling = matches!(failure.role(), Role::Failure | Role::Application);
+            let factor = if is_telling { 2 } else { 1 };
+            let is_new = !self.tallies.contains_key(&failure.group);
+            if is_new && self.tallies.len() < factor * MAX_GROUPS {
+                self.tallies.insert(failure.group, Tally::default());
+            } else if is_new || self.failures.len() >= factor * MAX_FAILURES {
+                self.is_cut |= failure.role() == Role::Failure;
+                continue;
+            }
+            failure.process = place(failure.process);
+            self.failures.push(failure);
+        }
+        for (group, tally) in other.tallies {
+            let Some(known) = self.tallies.get_mut(&group) else {
+                self.left_out += tally.count;
+                continue;
+            };
+            known.count += tally.count;
+            for process in tally.processes.ones() {
+                known.processes.grow_and_insert(place(process));
             }
         }
         for (host, facts) in other.hosts {
@@ -126,20 +174,15 @@ impl Run {
                 known.absorb(facts);
             }
         }
-        self.rank_hosts.extend(
-            other
-                .rank_hosts
-                .into_iter()
-                .take(MAX_RANKS - self.rank_hosts.len()),
-        );
-        self.rank_states.extend(
-            other
-                .rank_states
-                .into_iter()
-                .take(MAX_RANKS - self.rank_states.len()),
-        );
+        self.ties.absorb(other.ties);
+        let room = MAX_PROCESSES - self.rank_states.len();
+        self.rank_states
+            .extend(other.rank_states.into_iter().take(room));
         self.ranks = self.ranks.max(other.ranks);
         self.nodes = self.nodes.max(other.nodes);
+        self.signs.extend(other.signs);
+        self.has_worked |= other.has_worked;
+        self.left_out += other.left_out;
         self.is_cut |= other.is_cut;
     }
 }

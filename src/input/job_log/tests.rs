@@ -2,36 +2,28 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use proptest::{
     strategy::{Strategy, ValueTree},
     string::bytes_regex,
     test_runner::TestRunner,
 };
-use strum::IntoEnumIterator;
 
-use super::{Failure, JobLog};
+use super::{
+    Failure, JobLog, Meaning, cleaning::CleanText, prefix::Prefix, reading::Kind, shape::shape,
+};
 use crate::catalog::{
-    FailureClass,
     messages::{self, Role},
-    verbs,
+    operations, verbs,
 };
 
 fn failures(text: &str) -> Vec<Failure> {
     JobLog::of_bytes(text.as_bytes()).latest.failures
 }
 
-/// As the reader gives a record to the patterns.
-fn folded(example: &str) -> String {
-    let lines: Vec<String> = example
-        .lines()
-        .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "))
-        .collect();
-    lines.join("\n")
-}
-
 #[test]
 fn every_message_matches_its_examples_and_they_fill_all_its_fields() {
-    for (index, message) in messages::all().iter().enumerate() {
+    for message in messages::all() {
         let regex = message.regex();
         let mut unfilled: BTreeSet<&str> = regex.capture_names().flatten().collect();
         assert!(
@@ -39,14 +31,11 @@ fn every_message_matches_its_examples_and_they_fill_all_its_fields() {
             "{regex}"
         );
         for example in &message.examples {
-            let text = folded(example);
+            let text = CleanText::of(example.as_bytes()).text;
             let found = regex
                 .captures(text.as_bytes())
                 .unwrap_or_else(|| panic!("no match: {example}"));
             unfilled.retain(|name| found.name(name).is_none());
-            let needs_no_anchor = matches!(message.role, Role::Detail | Role::Progress);
-            let has_anchor = messages::candidates(example.as_bytes()).any(|other| other == index);
-            assert_ne!(needs_no_anchor, has_anchor, "anchors: {example}");
         }
         assert_eq!(
             unfilled,
@@ -63,7 +52,8 @@ fn whatever_a_pattern_matches_holds_one_of_its_anchors() {
     let mut runner = TestRunner::deterministic();
     let mut unanchored = Vec::new();
     for (index, message) in messages::all().iter().enumerate() {
-        if matches!(message.role, Role::Detail | Role::Progress) {
+        // A row of hex has no word, and is looked for below its failure alone.
+        if message.role == Role::Detail && message.library == "rdma-core" {
             continue;
         }
         // The generator knows no assertions, and they match no text of their own.
@@ -98,18 +88,23 @@ fn every_example_is_read_as_its_own_message_and_gets_a_class() {
                 Role::Harmless | Role::Recovery | Role::Progress => {
                     assert!(found.is_empty(), "{example}: {found:?}")
                 }
-                Role::Fact | Role::Detail | Role::Preface => {}
+                Role::Fact | Role::Detail | Role::Preface | Role::Subject => {}
                 role => {
                     let first = found
                         .first()
                         .unwrap_or_else(|| panic!("not read: {example}"));
                     assert!(
-                        std::ptr::eq(first.message, message),
-                        "{example} is read as {}",
-                        first.message.regex()
+                        first
+                            .meaning
+                            .message
+                            .is_some_and(|own| std::ptr::eq(own, message)),
+                        "{example} is read as: {}",
+                        first.meaning.text
                     );
                     assert!(
-                        first.class().is_some() || role == Role::Unexplained || is_half(example),
+                        first.class().is_some()
+                            || matches!(role, Role::Unexplained | Role::Echo)
+                            || is_half(example),
                         "{example}"
                     );
                 }
@@ -134,7 +129,7 @@ fn an_unknown_program_gets_the_class_of_each_status_and_event() {
         for line in lines {
             let read = failures(&line)
                 .first()
-                .and_then(|failure| failure.status)
+                .and_then(|failure| failure.meaning.status)
                 .map(|read| read.number);
             assert_eq!(read, Some(status.number), "{line}");
         }
@@ -159,7 +154,7 @@ fn an_unknown_program_gets_the_class_of_each_status_and_event() {
 }
 
 #[test]
-fn words_that_only_sound_like_rdma_are_no_failure() {
+fn words_that_only_sound_like_rdma_get_no_class() {
     for line in [
         "fatal error: foo.h: No such file or directory",
         "export error: bad response from the registry",
@@ -172,21 +167,93 @@ fn words_that_only_sound_like_rdma_are_no_failure() {
         "DMAR: [DMA Read] Request device [00:1f.2] fault addr 7f10000 [fault reason 06]",
         "UserWarning: could not load the plugin",
     ] {
+        assert_eq!(
+            failures(line).iter().find_map(Failure::class),
+            None,
+            "{line}"
+        );
+    }
+}
+
+#[test]
+fn lines_of_sound_jobs_are_no_errors() {
+    for line in [
+        "UserWarning: could not load the plugin",
+        "train error: 0.31, val_error: 0.35",
+        "timeout=600, error_file=None, fail_fast: False",
+        "12 passed, 0 failed in 3.2s",
+        "finished with no errors",
+        "export TORCH_NCCL_ASYNC_ERROR_HANDLING=1",
+        "python train.py --on-error abort-job --timeout 30",
+        "INFO 01-05 10:20:31 [loader.py:41] failed to find a cache, building one",
+        "The model says: I cannot help with that.",
+        "Traceback (most recent call last):\n  File \"x.py\", line 1, in f\n    fail(\"unable to connect\")",
+        "[1700000000.1] [n1:7 :0] select.c:634 UCX DEBUG no active messages transport to n2:41",
+    ] {
         assert!(failures(line).is_empty(), "{line}: {:?}", failures(line));
     }
 }
 
 #[test]
-fn every_class_has_a_message_and_a_cause() {
-    let examples = messages::all().iter().flat_map(|message| &message.examples);
-    let read: Vec<FailureClass> = examples
-        .flat_map(|example| failures(example))
-        .filter_map(|failure| failure.class())
-        .collect();
-    for class in FailureClass::iter() {
-        assert!(
-            read.contains(&class) && !class.causes().is_empty(),
-            "{class}"
-        );
+fn every_operation_gives_its_class_to_its_examples() {
+    for operation in operations::operations() {
+        for example in &operation.examples {
+            let class = failures(example).first().and_then(Failure::class);
+            assert_eq!(
+                class,
+                Some(operation.class),
+                "{}: {example}",
+                operation.name
+            );
+        }
     }
+}
+
+#[test]
+fn an_errno_is_read_in_words_by_name_and_as_a_number() {
+    for errno in operations::errnos().iter().filter(|errno| errno.number > 1) {
+        let number = errno.number;
+        for form in [
+            &errno.words,
+            &errno.name,
+            &format!("errno={number}"),
+            &format!("rc = -{number}"),
+        ] {
+            let found = failures(&format!("acme: ibv_reg_mr failed: {form}"));
+            assert!(
+                found[0].signs.iter().eq(errno.signs.iter().sorted()),
+                "{form}"
+            );
+        }
+    }
+}
+
+/// Lines of one shape share one reading, so no number outside the shape may change it.
+#[test]
+fn numbers_that_change_the_meaning_are_part_of_the_shape() {
+    let number = regex::Regex::new(r"[ (\[=-](\d+)(?:$|[^\w:.]|[:.] )").unwrap();
+    let shape_of = |line: &str| {
+        let prefix = Prefix::of(line.as_bytes());
+        shape(&line.as_bytes()[prefix.message..], prefix.level)
+    };
+    let key_of =
+        |line: &str| match Kind::of_whole_line(line.as_bytes(), &Prefix::of(line.as_bytes())) {
+            Kind::Notable(reading) => reading.meaning.as_ref().map(Meaning::key),
+            _ => None,
+        };
+    let mut unsound = BTreeSet::new();
+    for example in messages::all().iter().flat_map(|message| &message.examples) {
+        for (found, other) in number
+            .captures_iter(example)
+            .filter_map(|found| found.get(1))
+            .cartesian_product(["0", "5", "12"])
+        {
+            let mut changed = example.clone();
+            changed.replace_range(found.range(), other);
+            if shape_of(example) == shape_of(&changed) && key_of(example) != key_of(&changed) {
+                unsound.insert(changed);
+            }
+        }
+    }
+    assert!(unsound.is_empty(), "{unsound:#?}");
 }

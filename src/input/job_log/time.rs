@@ -13,10 +13,11 @@ const ANY_YEAR: i16 = 2000;
 
 static TIME: LazyLock<Regex> = LazyLock::new(|| {
     compile(concat!(
-        r"\[(?<epoch>\d{10})\.\d+\]",
-        r"|(?<date>\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d)(?:[.,]\d+)?(?<zone>Z\b|[+-]\d\d:?\d\d)?",
+        r"\[(?<epoch>\d{10})(?<fraction>\.\d+)\]",
+        r"|(?<date>\d{4}[-:/]\d\d[-:/]\d\d[ T_-]\d\d:\d\d:\d\d)(?<fraction2>[.,]\d+)?(?<zone>Z\b|[+-]\d\d:?\d\d)?",
         r"|\b(?<syslog>[a-z]{3} \d\d? \d\d:\d\d:\d\d)(?: (?<year>20\d\d)\b)?",
-        r"|\b[EWIF](?<glog>\d{3,4} \d\d:\d\d:\d\d)\.\d|\[ ?(?<uptime>\d{1,9})\.\d{1,6}\]",
+        r"|\b[EWIF](?<glog>\d{3,4} \d\d:\d\d:\d\d)(?<fraction22>\.\d+)|\b(?<glog2>\d\d-\d\d \d\d:\d\d:\d\d)",
+        r"|\[ ?(?<uptime>\d{1,9})(?<fraction222>\.\d{1,6})\]",
     ))
 });
 
@@ -39,7 +40,23 @@ pub(crate) struct LogTime {
 impl LogTime {
     /// The first time in `text`. One without a zone is taken to be in this machine's.
     pub(super) fn find(text: &str) -> Option<Self> {
-        let found = Fields::new(&TIME, &TIME.captures(text.as_bytes())?, text);
+        let found = Fields::find(&TIME, text)?;
+        let second = Self::to_the_second(&found)?;
+        let fraction = found
+            .text("fraction")
+            .and_then(|text| text.replace(',', ".").parse().ok());
+        let fraction = SignedDuration::try_from_secs_f64(fraction.unwrap_or(0.0)).ok()?;
+        Some(Self {
+            at: second.at.checked_add(fraction).ok()?,
+            ..second
+        })
+    }
+
+    fn to_the_second(found: &Fields) -> Option<Self> {
+        // Loggers put all kinds of marks between the parts of a date.
+        let date = found
+            .text("date")
+            .map(|date| format!("{}T{}", date[..10].replace([':', '/'], "-"), &date[11..]));
         for (name, clock) in [("epoch", Clock::Calendar), ("uptime", Clock::Uptime)] {
             if let Some(seconds) = found.parse(name) {
                 return Some(Self {
@@ -48,7 +65,7 @@ impl LogTime {
                 });
             }
         }
-        if let Some((date, zone)) = found.text("date").zip(found.text("zone")) {
+        if let Some((date, zone)) = date.as_ref().zip(found.text("zone")) {
             return Some(Self {
                 clock: Clock::Calendar,
                 at: format!("{date}{zone}").parse().ok()?,
@@ -59,13 +76,16 @@ impl LogTime {
             let text = format!("{} {text}", year.unwrap_or(ANY_YEAR));
             strtime::parse(format, text).ok()?.to_datetime().ok()
         };
-        let local: DateTime = match (found.text("date"), found.text("syslog")) {
+        let local: DateTime = match (&date, found.text("syslog")) {
             (Some(date), _) => date.parse().ok()?,
             (_, Some(date)) => with_year("%Y %b %d %T", date)?,
             // PyTorch drops the zero before the month.
-            _ => with_year("%Y %m%d %T", &format!("{:0>13}", found.text("glog")?))?,
+            _ => with_year(
+                "%Y %m%d %T",
+                &format!("{:0>13}", found.text("glog")?.replace('-', "")),
+            )?,
         };
-        let has_year = year.is_some() || found.text("date").is_some();
+        let has_year = year.is_some() || date.is_some();
         Some(Self {
             clock: if has_year {
                 Clock::Calendar
@@ -93,6 +113,17 @@ impl LogTime {
                     .filter_map(in_year)
                     .find(|time| *time <= latest)
             }
+        }
+    }
+
+    /// As the log's own clock shows it.
+    pub fn label(self) -> String {
+        match self.clock {
+            Clock::Uptime => format!("{} s", self.at.as_second()),
+            _ => TimeZone::system()
+                .to_datetime(self.at)
+                .strftime("%T")
+                .to_string(),
         }
     }
 

@@ -1,51 +1,89 @@
-//! Tells a paste from a terminal, whose lines are cut in mid-word, from one wrapped between words.
+//! Tells whether the lines of a pasted log were wrapped, between words or in the middle of them.
+
+use std::{ops::Range, sync::LazyLock};
 
 use itertools::Itertools;
+use regex::bytes::Regex;
 
-use super::records::{self, WRAPPED_LENGTHS, starts_a_record, without_line_end};
-use crate::catalog::messages;
+use super::{
+    lines::{split, unquoted},
+    prefix::Prefix,
+    reading::fields_found,
+    scanning::until,
+};
+use crate::catalog::messages::compile;
 
+/// The widths at which lines are wrapped.
+const WIDTHS: Range<usize> = 40..300;
 const USUAL_TERMINAL_WIDTH: usize = 80;
+/// So many wrapped lines are tried.
+const MOST_TRIED: usize = 32;
 
-/// The width of the terminal that a log was copied from, if it was. `head` is its beginning.
-pub(super) fn terminal_width(head: &[u8]) -> Option<usize> {
-    let lines = head
-        .split(|byte| *byte == b'\n')
-        .map(without_line_end)
-        .collect_vec();
-    // No line is longer than the terminal was wide.
-    let width = lines.iter().map(|line| line.len()).max()?;
-    let may_be_cut =
-        |pair: &[&[u8]]| pair[0].len() == width && !pair[1].is_empty() && !starts_a_record(pair[1]);
-    if !WRAPPED_LENGTHS.contains(&width) || !lines.windows(2).any(may_be_cut) {
-        return None;
-    }
-    // The right way to join the lines is the one in which the messages have all their fields.
-    let if_cut = fields_found(head, Some(width));
-    let if_wrapped = fields_found(head, None);
-    let is_cut = if if_cut == if_wrapped {
-        is_no_accident(&lines, width)
-    } else {
-        if_cut > if_wrapped
-    };
-    is_cut.then_some(width)
+/// How lines begin that have no prefix, and are still no wrapped rest.
+static LINE_START: LazyLock<Regex> = LazyLock::new(|| {
+    compile(r"\A(?:srun:|slurmstepd|Traceback|\[\[|[\w.]+(?:Error|Exception):|[-=]{9}|\{\x22)")
+});
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Wrapping {
+    None,
+    /// A terminal cut the lines at this width.
+    Cut(usize),
+    /// An editor or a mail program moved whole words to the next line.
+    Words(usize),
 }
 
-fn fields_found(head: &[u8], width: Option<usize>) -> usize {
-    let mut count = 0;
-    // Reading from memory cannot fail.
-    let _ = records::each_record(head, width, |raw| {
-        let record = raw.clean();
-        for index in messages::candidates(&raw.bytes).unique() {
-            for found in messages::all()[index]
-                .regex()
-                .captures_iter(record.text.as_bytes())
-            {
-                count += found.iter().flatten().count();
-            }
+impl Wrapping {
+    /// The right way to join the lines is the one in which the messages have all their fields.
+    pub fn of(head: &[u8]) -> Self {
+        // No line is longer than the page was wide.
+        let width = split(head).map(<[u8]>::len).max().unwrap_or(0);
+        if !WIDTHS.contains(&width) {
+            return Self::None;
         }
-    });
-    count
+        let lines = split(head).collect_vec();
+        let [cut, words] = [Self::Cut(width), Self::Words(width)].map(|way| way.gain(&lines));
+        if words > cut.max(0) {
+            Self::Words(width)
+        } else if cut > 0 || cut == 0 && is_no_accident(&lines, width) {
+            Self::Cut(width)
+        } else {
+            Self::None
+        }
+    }
+
+    /// What stood between the two, if `next` is the rest of `line`.
+    pub fn joint(self, line: &[u8], next: &[u8]) -> Option<&'static [u8]> {
+        let joint: &[u8] = match self {
+            Self::Cut(width) if line.len() == width => b"",
+            Self::Words(width) if line.len() + 1 + until(unquoted(next), b' ').len() > width => {
+                b" "
+            }
+            _ => return None,
+        };
+        let next = unquoted(next);
+        let prefix = Prefix::of(next);
+        let is_own_line =
+            prefix.printer != Default::default() || prefix.has_time || LINE_START.is_match(next);
+        (!next.is_empty() && !is_own_line).then_some(joint)
+    }
+
+    /// How many more fields are found with the lines joined in this way.
+    fn gain(self, lines: &[&[u8]]) -> i64 {
+        let groups = lines.chunk_by(|line, next| self.joint(line, next).is_some());
+        let joint: &[u8] = if matches!(self, Self::Words(_)) {
+            b" "
+        } else {
+            b""
+        };
+        let mut gain = 0;
+        for group in groups.filter(|group| group.len() > 1).take(MOST_TRIED) {
+            let parts = group.iter().map(|line| unquoted(line)).collect_vec();
+            gain += fields_found(&parts.join(joint));
+            gain -= parts.iter().map(|part| fields_found(part)).sum::<i64>();
+        }
+        gain
+    }
 }
 
 /// Whether lines with little else in common are just `width` long, and few are a little shorter.
@@ -66,5 +104,5 @@ fn is_no_accident(lines: &[&[u8]], width: usize) -> bool {
     let is_rest_of_number =
         |pair: &[&[u8]]| pair[0].len() == width && matches!(pair[1], [b'0'..=b'9'] | [b'_', ..]);
     lines.windows(2).any(is_rest_of_number)
-        || (width == USUAL_TERMINAL_WIDTH || are_unlike) && full.len() > nearly_full
+        || (width == USUAL_TERMINAL_WIDTH || are_unlike) && full.len() > nearly_full.max(1)
 }

@@ -1,0 +1,154 @@
+//! What an error means in any library: the marks of a failure, the operation that failed, and its errno.
+
+use std::{ops::Range, sync::LazyLock};
+
+use itertools::Itertools;
+use serde::Deserialize;
+
+use super::{FailureClass, Rule, Sign, built_in};
+
+/// A verb and its object stand no more words apart.
+const MAX_WORDS_APART: usize = 4;
+
+/// Patterns for the words with which all programs tell of a failure.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Marks {
+    pub strong: String,
+    /// These count only in a warning, or in a line of a communication stack.
+    pub weak: String,
+    /// Places where such words tell of no failure.
+    pub innocent: String,
+    /// The program says that it goes on.
+    pub passing: String,
+}
+
+/// A verb near an object, in prose or in the name of a call. The first in the file that fits counts.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Operation {
+    #[cfg_attr(
+        not(test),
+        expect(dead_code, reason = "it is there for the reader of the file")
+    )]
+    pub name: String,
+    pub class: FailureClass,
+    verbs: Vec<String>,
+    /// Without any, the verb is enough.
+    #[serde(default)]
+    objects: Vec<String>,
+    /// Near one of these, the verb means something else.
+    #[serde(default)]
+    unless: Vec<String>,
+    /// It counts also in a line that is of no communication stack.
+    #[serde(default)]
+    is_general: bool,
+    #[serde(default)]
+    pub signs: Vec<Sign>,
+    /// What the process did, as the rest of a sentence.
+    pub predicate: Option<String>,
+    pub meaning: String,
+    #[cfg_attr(not(test), expect(dead_code, reason = "the tests read them"))]
+    pub examples: Vec<String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Errno {
+    pub number: u32,
+    pub name: String,
+    pub words: String,
+    #[serde(default)]
+    pub signs: Vec<Sign>,
+    class: Option<FailureClass>,
+    #[serde(default)]
+    decides: Decides,
+    pub proves: Option<Rule>,
+}
+
+/// Where an errno gives the class.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Decides {
+    /// In a line of a communication stack that names no operation.
+    #[default]
+    Network,
+    /// In any line that names no operation.
+    Anywhere,
+    Always,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    marks: Marks,
+    operation: Vec<Operation>,
+    errno: Vec<Errno>,
+}
+
+static FILE: LazyLock<File> = LazyLock::new(|| built_in(include_str!("operations.toml")));
+
+pub(crate) fn marks() -> &'static Marks {
+    &FILE.marks
+}
+
+pub(crate) fn operations() -> &'static [Operation] {
+    &FILE.operation
+}
+
+pub(crate) fn errnos() -> &'static [Errno] {
+    &FILE.errno
+}
+
+impl Operation {
+    pub fn in_words(words: &[&str], is_of_network: bool) -> Option<&'static Self> {
+        let applies = |operation: &&Self| is_of_network || operation.is_general;
+        operations()
+            .iter()
+            .filter(applies)
+            .find(|operation| operation.is_in(words))
+    }
+
+    /// Of a call of libibverbs, such as `reg_mr`.
+    pub fn of_call(name: &str) -> Option<&'static Self> {
+        Self::in_words(&name.split('_').collect_vec(), true)
+    }
+
+    fn is_in(&self, words: &[&str]) -> bool {
+        let has = |list: &[String], word: &str| list.iter().any(|own| own == word);
+        words
+            .iter()
+            .positions(|word| has(&self.verbs, word))
+            .any(|verb| {
+                let near: Range<usize> = verb.saturating_sub(MAX_WORDS_APART)
+                    ..words.len().min(verb + MAX_WORDS_APART + 1);
+                let is_near = |list| words[near.clone()].iter().any(|word| has(list, word));
+                (self.objects.is_empty() || is_near(&self.objects)) && !is_near(&self.unless)
+            })
+    }
+}
+
+impl Errno {
+    pub fn numbered(number: u64) -> Option<&'static Self> {
+        errnos()
+            .iter()
+            .find(|errno| u64::from(errno.number) == number)
+    }
+
+    /// By its words or its name.
+    pub fn named(text: &str) -> Option<&'static Self> {
+        let is_called =
+            |errno: &&Self| errno.words.eq_ignore_ascii_case(text) || errno.name == text;
+        errnos().iter().find(is_called)
+    }
+
+    /// The class that it gives, whatever the operation's would be.
+    pub fn decides(&self, has_operation: bool, is_of_network: bool) -> Option<FailureClass> {
+        let applies = match self.decides {
+            Decides::Network => is_of_network && !has_operation,
+            Decides::Anywhere => !has_operation,
+            Decides::Always => true,
+        };
+        self.class.filter(|_| applies)
+    }
+}

@@ -1,0 +1,69 @@
+//! Why an error that is not the network's may still not clear the network.
+
+use super::first_cause::{is_before, is_fatal};
+use crate::{
+    catalog::{FailureClass, Sign, messages::Role},
+    input::{Failure, JobLog},
+};
+
+pub(super) fn of(first: &Failure, log: &JobLog) -> Vec<String> {
+    let mut doubts = Vec::from_iter(
+        first
+            .meaning
+            .message
+            .and_then(|message| message.doubt.clone()),
+    );
+    if first.is_outlived && first.role() != Role::Failure {
+        doubts.push("the job continued after this error, so it may not be what ended it".into());
+    }
+    let facts = log
+        .run()
+        .hosts
+        .get(first.local.host.as_deref().unwrap_or_default());
+    if first.shows(Sign::TcpSetUp) && facts.is_some_and(|facts| facts.uses_ipoib) {
+        doubts.push("these TCP connections go over IPoIB, so the fabric can be at fault".into());
+    }
+    if first.shows(Sign::InputOutput) || first.shows(Sign::FileWrite) && !first.shows(Sign::NoSpace)
+    {
+        doubts.push("a file system that runs over the fabric fails with it".into());
+    }
+    let casts_doubt = |other: &&Failure| match other.role() {
+        _ if other.group == first.group => false,
+        Role::Failure if other.is(FailureClass::NotRdma) => false,
+        // Buffered output can make an error look outlived.
+        Role::Failure if other.is_outlived => {
+            !other.is(FailureClass::NoDevice) && other.is_of_network()
+        }
+        _ if other.is_outlived => false,
+        Role::Failure => !follows_from(other, first),
+        Role::Warning => other.proves().is_some() && !other.has_recovered,
+        Role::Unexplained if other.is_of_network() || other.class().is_some() => {
+            is_before(other, first) || !is_fatal(first)
+        }
+        // An exception that was caught does not make the others time out.
+        Role::Consequence => other.is(FailureClass::WatchdogTimeout) && !is_fatal(first),
+        Role::Echo if other.is_of_network() && !other.is_reported => {
+            !is_fatal(first) || first.role() != Role::Failure && is_before(other, first)
+        }
+        _ => false,
+    };
+    if let Some(other) = log.run().failures.iter().find(casts_doubt) {
+        let place = log.name_of(&other.place);
+        doubts.push(format!(
+            "{place} has another error, which may have its own cause: {}",
+            other.quote.message
+        ));
+    }
+    doubts
+}
+
+/// Whether a failure of the network is what `error` would cause at the other ranks.
+fn follows_from(failure: &Failure, error: &Failure) -> bool {
+    if !failure
+        .class()
+        .is_some_and(|class| FailureClass::NotRdma.leads_to(class))
+    {
+        return false;
+    }
+    failure.peer.is_same_host(&error.local) || is_fatal(error) && is_before(error, failure)
+}

@@ -1,0 +1,189 @@
+//! Gives back the lines that a program printed, from what container runtimes, mail and pastes made of them.
+
+use std::ops::Range;
+
+use super::{json_lines::JsonLine, wrapping::Wrapping};
+
+/// A longer line is read in pieces, which overlap so that no error is lost at a cut.
+const MAX_LINE_BYTES: usize = 1 << 13;
+pub(super) const OVERLAP_BYTES: usize = 1 << 10;
+
+/// The lines of one block of a file.
+#[derive(Default)]
+pub(super) struct Lines {
+    pub text: Vec<u8>,
+    pub lines: Vec<Line>,
+    /// How many lines of the file the block ends.
+    pub line_ends: u64,
+}
+
+#[derive(Clone)]
+pub(super) struct Line {
+    pub span: Range<usize>,
+    /// Counted from 0, in the block.
+    pub number: u64,
+}
+
+/// A line whose rest is still to come.
+#[derive(Default)]
+struct Begun {
+    text: Vec<u8>,
+    number: u64,
+}
+
+struct Joiner {
+    done: Lines,
+    /// A runtime splits standard output and standard error apart from each other.
+    begun: [Begun; 2],
+    /// Docker ends each whole line with a newline, which collectors of logs take off.
+    marks_line_ends: bool,
+}
+
+impl Lines {
+    pub fn of(block: &[u8], wrapping: Wrapping) -> Self {
+        let mut joiner = Joiner {
+            done: Self {
+                text: Vec::with_capacity(block.len()),
+                lines: Vec::with_capacity(block.len() / 64),
+                line_ends: 0,
+            },
+            begun: Default::default(),
+            marks_line_ends: block.starts_with(b"{") && has_docker_line_end(block),
+        };
+        let mut lines = split(block).peekable();
+        while let Some(line) = lines.next() {
+            let next = lines.peek().copied().unwrap_or_default();
+            match wrapping.joint(line, next) {
+                Some(joint) => joiner.add_part(0, b"", &[unquoted(line), joint].concat(), false),
+                None => joiner.add(unquoted(line)),
+            }
+            joiner.done.line_ends += 1;
+        }
+        for stream in 0..joiner.begun.len() {
+            joiner.add_part(stream, b"", b"", true);
+        }
+        joiner.done.line_ends -= u64::from(!block.ends_with(b"\n") && !block.is_empty());
+        joiner.done
+    }
+
+    /// Progress bars end their lines with a bare carriage return.
+    fn push(&mut self, prefix: &[u8], text: &[u8], number: u64) {
+        let mut start = 0;
+        for end in memchr::memchr2_iter(b'\r', b'\n', text).chain([text.len()]) {
+            let mut line = &text[start..end];
+            start = end + 1;
+            while !line.is_empty() {
+                let length = piece_length(line);
+                let at = self.text.len();
+                self.text.extend_from_slice(prefix);
+                self.text.extend_from_slice(&line[..length]);
+                self.lines.push(Line {
+                    span: at..self.text.len(),
+                    number,
+                });
+                line = &line[if length < line.len() {
+                    length - OVERLAP_BYTES
+                } else {
+                    length
+                }..];
+            }
+        }
+    }
+}
+
+impl Joiner {
+    fn add(&mut self, line: &[u8]) {
+        if line.starts_with(b"{\"")
+            && let Some(json) = JsonLine::of(line)
+        {
+            let mut prefix = Vec::new();
+            json.write_prefix(&mut prefix);
+            let is_whole =
+                json.text.ends_with('\n') || json.stream.is_empty() || !self.marks_line_ends;
+            self.add_part(
+                usize::from(json.stream == "stderr"),
+                &prefix,
+                json.text.as_bytes(),
+                is_whole,
+            );
+        } else if let Some(tag) = runtime_tag(line) {
+            let (prefix, text) = line.split_at(line.len().min(tag + "stdout F ".len()));
+            let stream = usize::from(line[tag..].starts_with(b"stderr"));
+            self.add_part(stream, prefix, text, line[tag + "stdout ".len()] == b'F');
+        } else {
+            self.add_part(0, b"", line, true);
+        }
+    }
+
+    fn add_part(&mut self, stream: usize, prefix: &[u8], text: &[u8], is_last: bool) {
+        let begun = &mut self.begun[stream];
+        if begun.text.is_empty() {
+            begun.number = self.done.line_ends;
+        }
+        if !is_last {
+            begun.text.extend_from_slice(text);
+        } else if begun.text.is_empty() {
+            self.done.push(prefix, text, begun.number);
+        } else {
+            begun.text.extend_from_slice(text);
+            self.done.push(prefix, &begun.text, begun.number);
+            begun.text.clear();
+        }
+    }
+}
+
+/// The lines of a file, without their ends.
+pub(super) fn split(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let last = (!bytes.ends_with(b"\n") && !bytes.is_empty()).then_some(bytes.len());
+    let mut start = 0;
+    memchr::memchr_iter(b'\n', bytes)
+        .chain(last)
+        .map(move |end| {
+            let line = &bytes[start..end];
+            start = end + 1;
+            line.strip_suffix(b"\r").unwrap_or(line)
+        })
+}
+
+/// Whether a container runtime has marked this line as a part of a longer one.
+pub(super) fn is_split(line: &[u8]) -> bool {
+    match runtime_tag(line) {
+        Some(tag) => line[tag + "stdout ".len()] == b'P',
+        None => line.starts_with(b"{\"log\"") && !has_docker_line_end(line),
+    }
+}
+
+fn has_docker_line_end(bytes: &[u8]) -> bool {
+    memchr::memmem::find(bytes, br#"\n""#).is_some()
+}
+
+/// Where the stream stands in `TIME stdout F text`, which containerd and CRI-O write.
+fn runtime_tag(line: &[u8]) -> Option<usize> {
+    if line.get(10) != Some(&b'T') || line[4] != b'-' {
+        return None;
+    }
+    let tag = memchr::memchr(b' ', line)? + 1;
+    let is_tag = matches!(
+        line.get(tag..tag + 8)?,
+        b"stdout F" | b"stdout P" | b"stderr F" | b"stderr P"
+    );
+    is_tag.then_some(tag)
+}
+
+/// Without the marks of a mail's or a forum's quote.
+pub(super) fn unquoted(mut line: &[u8]) -> &[u8] {
+    while let Some(rest) = line.strip_prefix(b">") {
+        line = rest.strip_prefix(b" ").unwrap_or(rest);
+    }
+    line
+}
+
+/// A piece ends at a space where it can, since half of a number would be another number.
+fn piece_length(line: &[u8]) -> usize {
+    if line.len() <= MAX_LINE_BYTES {
+        return line.len();
+    }
+    let earliest = MAX_LINE_BYTES / 2;
+    memchr::memrchr(b' ', &line[earliest..MAX_LINE_BYTES])
+        .map_or(MAX_LINE_BYTES, |space| earliest + space)
+}

@@ -1,0 +1,211 @@
+//! What kind of record a line is. All records of one shape are read alike.
+
+use std::sync::{Arc, LazyLock};
+
+use itertools::Itertools;
+use regex::bytes::Regex;
+
+use super::{
+    cleaning::CleanText,
+    level::Level,
+    meaning::{self, Meaning},
+    prefix::Prefix,
+    shape::shape,
+};
+use crate::catalog::messages::{self, Mark, Message, Role, compile};
+
+/// A line of a Python traceback that a line of source code may follow.
+static PYTHON_FRAME: LazyLock<Regex> = LazyLock::new(|| {
+    compile(concat!(
+        r#"\A(?:File "[^"]*", line \d|(?:Original |\+ Exception Group )?Traceback \(most recent"#,
+        r"|(?-i:raise|warnings\.warn)[ (])",
+    ))
+});
+
+/// A frame as gdb, glibc, glog, PyTorch, UCX, Open MPI, Java and the kernel print them.
+static NATIVE_FRAME: LazyLock<Regex> = LazyLock::new(|| {
+    compile(concat!(
+        r"\A(?:(?:frame )?#\d+[ :]|@ +0x|at [\w./$]+(?::\d+|\()|(?:\[ ?\d+\] ?|\d+ +)?(?:0x[0-9a-f]{6,} +\S+\(",
+        r"|[^\s(]+\([^\s)]*\+0x[0-9a-f]+\)|/\S+\[0x)|(?:\? )?[\w.]+\+0x[0-9a-f]+/0x)",
+    ))
+});
+
+/// What follows the host in the header of NCCL or UCX, and PyTorch's prefix.
+static HEADER: LazyLock<Regex> =
+    LazyLock::new(|| compile(r":\d+:\d+ \[-?\d+\] |\[rank\d+\]:|\[[\w.-]+:\d+ *:\d+:\d+\] "));
+
+/// Names that differ from one report of an error to the next, and have no digit.
+static NAME: LazyLock<Regex> = LazyLock::new(|| {
+    compile(
+        r#"'[^\s']*'|"[^\s"]*"|(?:\B/|\b[a-z]+://|\b[\w.-]+/[\w.-]+/)[^\s:,\])]+|\b[0-9a-f]*::[0-9a-f:.]*\b|\b[\w.-]+<\d+>"#,
+    )
+});
+
+#[derive(Clone)]
+pub(super) enum Kind {
+    Plain,
+    /// A line of dashes or equals signs.
+    Rule,
+    Frame {
+        has_code: bool,
+    },
+    /// `is_work` is false for a mere progress bar.
+    Progress {
+        is_work: bool,
+    },
+    /// Several ranks have written into this line.
+    Glued,
+    Notable(Arc<Reading>),
+}
+
+/// What a record holds: an error, facts, or both.
+pub(super) struct Reading {
+    pub meaning: Option<Meaning>,
+    /// The same for errors that differ only in numbers and names.
+    pub group: u64,
+    /// The facts, details, prefaces and subjects in it.
+    pub others: Vec<&'static Message>,
+    pub mark: Option<Mark>,
+    pub is_exception: bool,
+}
+
+impl Reading {
+    /// Whether a communication library prints it while it sets itself up.
+    pub fn is_start_up(&self) -> bool {
+        let is_of_start_up =
+            |message: &&Message| message.role == Role::Fact && message.library == "nccl";
+        self.meaning.is_none() && self.others.iter().any(is_of_start_up)
+    }
+}
+
+impl Kind {
+    pub fn of(line: &[u8], prefix: &Prefix) -> Self {
+        let message = &line[prefix.message..];
+        if PYTHON_FRAME.is_match(message) {
+            Self::Frame { has_code: true }
+        } else if NATIVE_FRAME.is_match(message) {
+            Self::Frame { has_code: false }
+        } else if is_rule(message.trim_ascii_end()) {
+            Self::Rule
+        } else if message.contains(&b'[') && !glued_headers(message).is_empty() {
+            Self::Glued
+        } else {
+            Self::of_whole_line(line, prefix)
+        }
+    }
+
+    pub fn of_whole_line(line: &[u8], prefix: &Prefix) -> Self {
+        let candidates = candidates(line);
+        let may_be_error = prefix.level > Level::Info && meaning::may_be_error(line, prefix.level);
+        // Most lines are done with before they are cleaned.
+        let is_telling = |message: &&Message| {
+            message.role != Role::Detail && (may_be_error || !message.needs_mark)
+        };
+        let is_tidy = is_tidy(line);
+        let may_match = |message: &&Message| {
+            let regex = message.regex();
+            !is_tidy
+                || regex.is_match(&line[prefix.message..])
+                || prefix.message > 0 && regex.is_match(line)
+        };
+        if !may_be_error
+            && !candidates
+                .iter()
+                .filter(|own| is_telling(own))
+                .any(may_match)
+        {
+            return Self::Plain;
+        }
+        let clean = CleanText::of(line);
+        let is_in = |message: &&Message| message.regex().is_match(clean.text.as_bytes());
+        Self::of_matches(&clean, candidates.into_iter().filter(is_in).collect())
+    }
+
+    fn of_matches(clean: &CleanText, found: Vec<&'static Message>) -> Self {
+        let is_exception = found.iter().any(|message| message.is_exception);
+        let meaning = Meaning::of(clean, &found, is_exception);
+        let mark = found.iter().filter_map(|message| message.marks).max();
+        let is_kept = |message: &&Message| match message.role {
+            Role::Fact | Role::Preface | Role::Subject => true,
+            Role::Detail => meaning.is_some(),
+            _ => message.marks.is_some() && meaning.is_none(),
+        };
+        let others = found.iter().copied().filter(is_kept).collect_vec();
+        if meaning.is_none()
+            && mark.is_none()
+            && let Some(progress) = found.iter().rfind(|message| message.role == Role::Progress)
+        {
+            let is_work = !progress.regex().capture_names().contains(&Some("bar"));
+            return Self::Progress { is_work };
+        }
+        if meaning.is_none() && others.is_empty() {
+            return Self::Plain;
+        }
+        let nameless = NAME.replace_all(clean.message().as_bytes(), &b"0"[..]);
+        let of_meaning = meaning.as_ref().map_or(0, Meaning::key);
+        let group = shape(&nameless, Level::None) ^ of_meaning;
+        Self::Notable(Arc::new(Reading {
+            meaning,
+            group,
+            others,
+            mark,
+            is_exception,
+        }))
+    }
+}
+
+/// The messages that have an anchor in `text`, in the order in which they win.
+fn candidates(text: &[u8]) -> Vec<&'static Message> {
+    let mut places = messages::candidates(text).collect_vec();
+    places.sort_unstable();
+    places.dedup();
+    places
+        .into_iter()
+        .map(|place| &messages::all()[place])
+        .collect()
+}
+
+/// Whether cleaning would change no word of it.
+fn is_tidy(line: &[u8]) -> bool {
+    let is_odd = |pair: &[u8]| !matches!(pair[0], b' '..=b'~') || pair == b"  " || pair == b"^[";
+    !line.windows(2).any(is_odd) && !line.ends_with(b" ")
+}
+
+fn is_rule(message: &[u8]) -> bool {
+    const SHORTEST: usize = 60;
+    message.len() >= SHORTEST && matches!(message[0], b'-' | b'=') && message.iter().all_equal()
+}
+
+/// Where in a message the lines of other ranks begin.
+pub(super) fn glued_headers(message: &[u8]) -> Vec<usize> {
+    let is_in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"-_.".contains(byte);
+    let starts = HEADER.find_iter(message).map(|header| {
+        let before = message[..header.start()].iter().rev();
+        let is_behind_host = message[header.start()] == b':';
+        header.start()
+            - if is_behind_host {
+                before.take_while(is_in_name).count()
+            } else {
+                0
+            }
+    });
+    starts.filter(|start| *start > 0).collect()
+}
+
+/// How much the catalogue reads from a line, to compare two ways of joining wrapped ones.
+pub(super) fn fields_found(line: &[u8]) -> i64 {
+    let candidates = candidates(line);
+    if candidates.is_empty() {
+        return 0;
+    }
+    let clean = CleanText::of(line);
+    let mut count = 0;
+    for message in candidates
+        .iter()
+        .filter(|message| !message.is_fallback && message.role != Role::Progress)
+    {
+        let found = message.regex().captures(clean.text.as_bytes());
+        count += found.map_or(0, |found| found.iter().flatten().count());
+    }
+    count as i64
+}

@@ -1,0 +1,147 @@
+//! A log's distinct errors in a few lines: when, who, and what.
+
+use std::io::{self, Write};
+
+use itertools::Itertools;
+use textwrap::core::display_width;
+
+use super::text::{COLUMNS, clean, paragraph};
+use crate::{
+    diagnose::{Inquiry, LoggedError, Standing},
+    types::{hostlist, words},
+};
+
+/// JSON has the rest.
+const MOST_ROWS: usize = 10;
+/// Lines that say little are shown only while the digest is shorter than this.
+const FEW_ROWS: usize = 4;
+const MOST_WHO_COLUMNS: usize = 26;
+
+/// The errors that matter most, in their order.
+pub(super) fn shown(errors: &[LoggedError]) -> Vec<&LoggedError> {
+    let mut chosen = Vec::new();
+    for place in (0..errors.len()).sorted_by_key(|place| errors[*place].standing) {
+        let room = if errors[place].standing <= Standing::Follows {
+            MOST_ROWS
+        } else {
+            FEW_ROWS
+        };
+        if chosen.len() < room {
+            chosen.push(place);
+        }
+    }
+    chosen
+        .into_iter()
+        .sorted()
+        .map(|place| &errors[place])
+        .collect()
+}
+
+/// As in `gpu003, 2 ranks`, with the count where it adds something.
+pub(super) fn who(error: &LoggedError) -> String {
+    let mut parts = Vec::new();
+    let hosts = hostlist::fold(error.hosts.iter().map(String::as_str));
+    match error.hosts.len() {
+        0 => {}
+        count @ 2.. if hosts.len() > MOST_WHO_COLUMNS / 2 => {
+            parts.push(words::count(count, "host"))
+        }
+        _ => parts.push(hosts),
+    }
+    match error.ranks[..] {
+        [] => {}
+        [rank] => parts.push(format!("rank {rank}")),
+        _ => parts.push(words::count(error.ranks.len(), "rank")),
+    }
+    if error.count > error.ranks.len().max(error.hosts.len()).max(1) as u64 {
+        parts.push(words::count(error.count, "time"));
+    }
+    parts.join(", ")
+}
+
+pub(super) fn remark(error: &LoggedError) -> &'static str {
+    match error.standing {
+        Standing::Follows => " (follows from the first)",
+        Standing::Survived => " (the job went on)",
+        Standing::First | Standing::Other | Standing::Warning | Standing::Echo => "",
+    }
+}
+
+/// What the rows leave out.
+pub(super) fn rest(inquiry: &Inquiry) -> Option<String> {
+    let mut sentences = Vec::new();
+    if let more @ 1.. = inquiry.errors.len() - shown(&inquiry.errors).len() {
+        sentences.push(format!("--json has {}.", words::count(more, "more error")));
+    }
+    match inquiry.silent_ranks.as_deref() {
+        None | Some([]) => {}
+        Some([rank]) => sentences.push(format!("Rank {rank} printed no error.")),
+        Some(ranks) => sentences.push(format!(
+            "Ranks {} printed no error.",
+            words::abridged(&words::ranges(ranks))
+        )),
+    }
+    (!sentences.is_empty()).then(|| sentences.join(" "))
+}
+
+pub(super) fn write(out: &mut dyn Write, inquiry: &Inquiry) -> io::Result<()> {
+    let rows = shown(&inquiry.errors);
+    let when_width = rows
+        .iter()
+        .map(|error| error.when.len() + 2)
+        .max()
+        .unwrap_or(0);
+    let who_width = rows
+        .iter()
+        .map(|error| display_width(&who(error)))
+        .max()
+        .unwrap_or(0);
+    let who_width = if who_width == 0 {
+        0
+    } else {
+        who_width.min(MOST_WHO_COLUMNS) + 2
+    };
+    for error in rows {
+        let who = clean(&who(error)).into_owned() + if who_width > 0 { "  " } else { "" };
+        let lead = format!("{:<when_width$}{who:<who_width$}", error.when);
+        if error.standing == Standing::First {
+            paragraph(out, &lead, &without_folders(&error.message))?;
+            continue;
+        }
+        let room = COLUMNS.saturating_sub(display_width(&lead) + remark(error).len());
+        writeln!(
+            out,
+            "{lead}{}{}",
+            shortened(&without_folders(&clean(&error.message)), room),
+            remark(error)
+        )?;
+    }
+    rest(inquiry).map_or(Ok(()), |rest| paragraph(out, "", &rest))
+}
+
+/// The folders in which a library was built say nothing.
+fn without_folders(message: &str) -> String {
+    let short = |word: &str| match word.rsplit_once('/') {
+        Some((folders, file)) if folders.matches('/').count() >= 2 && is_source(file) => {
+            let bracket = if word.starts_with('[') { "[" } else { "" };
+            format!("{bracket}{file}")
+        }
+        _ => word.to_owned(),
+    };
+    message.split(' ').map(short).join(" ")
+}
+
+fn is_source(file: &str) -> bool {
+    file.split_once(':')
+        .is_some_and(|(name, line)| name.contains('.') && line.starts_with(char::is_numeric))
+}
+
+fn shortened(text: &str, room: usize) -> String {
+    if text.chars().count() <= room {
+        return text.into();
+    }
+    text.chars()
+        .take(room.saturating_sub(3))
+        .collect::<String>()
+        + "..."
+}
