@@ -40,7 +40,8 @@ def has_culprit(answer: Answer, row: dict[str, str]) -> bool:
     names = set()
     for end in named or [answer["first_failure"] or {}]:
         names |= {end.get("host"), end.get("peer"), f"rank {end.get('rank')}"}
-    return row["culprit"] in names
+    # The account of the fault may give the culprit's address, by which alone the log knows it.
+    return row["culprit"] in names or any(f"{row['culprit']} ({name})" in row.get("fault", "") for name in names)
 
 
 MEASURES = {"first_error": has_first_error, "class": has_class, "cause_words": has_cause, "culprit": has_culprit}

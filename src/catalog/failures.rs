@@ -1,4 +1,4 @@
-//! The classes of failure that a job's log can show, each with its likely causes.
+//! The classes of failure that a job's log can show.
 
 use std::{collections::HashMap, sync::LazyLock};
 
@@ -35,76 +35,6 @@ pub(crate) enum FailureClass {
     NotRdma,
 }
 
-/// Something that the log or the captures show, and that makes a cause more or less likely.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Sign {
-    // When it failed.
-    FirstTransfer,
-    AfterWork,
-    // The kind of network.
-    Infiniband,
-    Roce,
-    Efa,
-    Slingshot,
-    MixedLinkLayers,
-    // Addresses.
-    LinkLocalGids,
-    EmptyGid,
-    OtherSubnet,
-    GidIndexSet,
-    Loopback,
-    /// RDMA CM chose the GIDs, from the IP addresses.
-    ConnectionManager,
-    // The error of a failed call, or the completion status.
-    NoMemory,
-    BadAddress,
-    NoSuchDevice,
-    InvalidArgument,
-    NoRoute,
-    TimedOut,
-    Refused,
-    Denied,
-    Unsupported,
-    NoSpace,
-    OpenFiles,
-    AddressInUse,
-    InputOutput,
-    /// An error that a memlock limit does not give.
-    OtherError,
-    BadRequest,
-    RemoteOperation,
-    Flushed,
-    // What failed.
-    /// A TCP connection of the job's set-up could not be made.
-    TcpSetUp,
-    Store,
-    Launch,
-    NameLookup,
-    LoadLibrary,
-    SharedMemory,
-    FileWrite,
-    // How a process ended, or what it did not do.
-    Crashed,
-    Killed,
-    Stopped,
-    NeverJoined,
-    RanksDisagree,
-    // Who is named.
-    CommonPeer,
-    PeerIsSelf,
-    OddRank,
-    AllRanksWaited,
-    /// The message brings a cause of its own.
-    ReasonLogged,
-    // What captures rule out.
-    PathsSound,
-    GidsSound,
-    MtusEqual,
-    MemlockUnlimited,
-    AcsOff,
-}
-
 /// A likely cause. Words such as `{host}` stand for what the log names.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -114,24 +44,12 @@ pub(crate) struct CauseText {
     pub check: String,
 }
 
-/// A cause of a whole class, with the signs that it depends on.
-#[derive(Debug, Deserialize)]
-pub(crate) struct CauseSpec {
-    #[serde(default)]
-    pub needs: Vec<Sign>,
-    #[serde(default)]
-    pub unless: Vec<Sign>,
-    #[serde(flatten)]
-    pub text: CauseText,
-}
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ClassSpec {
     headline: String,
     meaning: String,
     leads_to: Vec<FailureClass>,
-    causes: Vec<CauseSpec>,
 }
 
 static SPECS: LazyLock<HashMap<FailureClass, ClassSpec>> =
@@ -145,11 +63,6 @@ impl FailureClass {
 
     pub fn meaning(self) -> &'static str {
         &SPECS[&self].meaning
-    }
-
-    /// The likeliest first.
-    pub fn causes(self) -> &'static [CauseSpec] {
-        &SPECS[&self].causes
     }
 
     /// Whether a failure of class `later` can be a mere consequence of one of this class.

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::{CauseText, FailureClass, Rule, Sign, built_in, operations, verbs};
 
 /// Where two messages match the same text, the one from the earlier file wins.
-const FILES: [&str; 17] = [
+const FILES: [&str; 18] = [
     include_str!("messages/quotes.toml"),
     include_str!("messages/mpi.toml"),
     include_str!("messages/nccl.toml"),
@@ -27,6 +27,7 @@ const FILES: [&str; 17] = [
     include_str!("messages/pytorch.toml"),
     include_str!("messages/xla.toml"),
     include_str!("messages/launchers.toml"),
+    include_str!("messages/benchmarks.toml"),
     include_str!("messages/general.toml"),
 ];
 

@@ -1,6 +1,7 @@
 //! What is known about drivers, counters, rules and log messages. The knowledge is in the TOML files
 //! beside this one.
 
+pub(crate) mod causes;
 mod concept;
 mod counters;
 mod drivers;
@@ -10,6 +11,7 @@ pub(crate) mod messages;
 pub(crate) mod operations;
 mod pmus;
 mod rules;
+mod signs;
 mod stacks;
 pub(crate) mod verbs;
 
@@ -18,9 +20,10 @@ pub(crate) use counters::{
     Class, CounterSpec, CounterTable, Kind, Unit, ethernet_counters, port_counters,
 };
 pub(crate) use drivers::{Driver, drivers};
-pub(crate) use failures::{CauseText, FailureClass, Sign, fill};
+pub(crate) use failures::{CauseText, FailureClass, fill};
 pub(crate) use pmus::{LinkPmu, Suffix, Weights};
 pub(crate) use rules::{Lifetime, Rule};
+pub(crate) use signs::Sign;
 pub(crate) use stacks::Stack;
 
 /// A test reads every built-in file, so this cannot fail on a user's machine.

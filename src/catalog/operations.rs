@@ -48,6 +48,8 @@ pub(crate) struct Operation {
     /// What the process did, as the rest of a sentence.
     pub predicate: Option<String>,
     pub meaning: String,
+    /// Why it cannot clear the network, though its class is `not-rdma`.
+    pub doubt: Option<String>,
     #[cfg_attr(not(test), expect(dead_code, reason = "the tests read them"))]
     pub examples: Vec<String>,
 }
@@ -64,6 +66,8 @@ pub(crate) struct Errno {
     #[serde(default)]
     decides: Decides,
     pub proves: Option<Rule>,
+    /// What it means where it gives the class.
+    pub meaning: Option<String>,
 }
 
 /// Where an errno gives the class.

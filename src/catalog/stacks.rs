@@ -8,7 +8,6 @@ use super::built_in;
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[expect(dead_code)]
 pub(crate) struct Stack {
     /// Also the `library` of its messages.
     pub name: String,
@@ -20,6 +19,8 @@ pub(crate) struct Stack {
     pub devices: Option<String>,
     pub gid_index: Option<String>,
     pub interface: Option<String>,
+    /// What keeps its connections on one rail.
+    pub same_rail: Option<String>,
 }
 
 #[derive(Deserialize)]

@@ -37,7 +37,9 @@ pub(crate) use past::Past;
 pub(crate) use phy::{Verification, diagnose_cables, verify};
 pub use report::{Diagnosis, NotChecked, Verdict};
 pub(crate) use trends::{Point, Trends};
-pub(crate) use why::{Confidence, Inquiry, LoggedError, Question, Standing, Story, why};
+pub(crate) use why::{
+    Confidence, Inquiry, LastOutput, LoggedError, Question, Standing, Story, in_general, why,
+};
 
 use self::{
     component::{AdapterId, CableId, Component, HostPortId, NodeKey},

@@ -21,7 +21,8 @@ mod tool_output;
 pub(crate) use capture_set::{CaptureSet, Content, Entry};
 pub(crate) use hosts_file::load_hosts_file;
 pub(crate) use job_log::{
-    Collective, Failure, HostFacts, JobLog, LogTime, Mention, RankState, Run,
+    Benchmark, BenchmarkTool, Collective, Failure, HostFacts, JobLog, LastLine, LogTime, Meaning,
+    Mention, RankState, Run, Software,
 };
 pub(crate) use keys::Keys;
 pub(crate) use listing::{ListedCounter, ListedPort, Listing, NOT_LISTED, Tool};

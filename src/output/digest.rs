@@ -7,7 +7,7 @@ use textwrap::core::display_width;
 
 use super::text::{COLUMNS, clean, paragraph};
 use crate::{
-    diagnose::{Inquiry, LoggedError, Standing},
+    diagnose::{Inquiry, LastOutput, LoggedError, Standing},
     types::{hostlist, words},
 };
 
@@ -21,10 +21,10 @@ const MOST_WHO_COLUMNS: usize = 26;
 pub(super) fn shown(errors: &[LoggedError]) -> Vec<&LoggedError> {
     let mut chosen = Vec::new();
     for place in (0..errors.len()).sorted_by_key(|place| errors[*place].standing) {
-        let room = if errors[place].standing <= Standing::Follows {
-            MOST_ROWS
-        } else {
-            FEW_ROWS
+        let room = match errors[place].standing {
+            Standing::First | Standing::Other | Standing::Follows => MOST_ROWS,
+            Standing::Warning | Standing::Survived => FEW_ROWS,
+            Standing::Echo => 2,
         };
         if chosen.len() < room {
             chosen.push(place);
@@ -39,24 +39,60 @@ pub(super) fn shown(errors: &[LoggedError]) -> Vec<&LoggedError> {
 
 /// As in `gpu003, 2 ranks`, with the count where it adds something.
 pub(super) fn who(error: &LoggedError) -> String {
-    let mut parts = Vec::new();
-    let hosts = hostlist::fold(error.hosts.iter().map(String::as_str));
-    match error.hosts.len() {
-        0 => {}
-        count @ 2.. if hosts.len() > MOST_WHO_COLUMNS / 2 => {
-            parts.push(words::count(count, "host"))
-        }
-        _ => parts.push(hosts),
-    }
-    match error.ranks[..] {
-        [] => {}
-        [rank] => parts.push(format!("rank {rank}")),
-        _ => parts.push(words::count(error.ranks.len(), "rank")),
-    }
+    let mut parts = hosts_and_ranks(&error.hosts, &error.ranks);
     if error.count > error.ranks.len().max(error.hosts.len()).max(1) as u64 {
         parts.push(words::count(error.count, "time"));
     }
     parts.join(", ")
+}
+
+fn hosts_and_ranks(hosts: &[String], ranks: &[u32]) -> Vec<String> {
+    let mut parts = Vec::new();
+    let folded = hostlist::fold(hosts.iter().map(String::as_str));
+    match hosts.len() {
+        0 => {}
+        count @ 2.. if folded.len() > MOST_WHO_COLUMNS / 2 => {
+            parts.push(words::count(count, "host"))
+        }
+        _ => parts.push(folded),
+    }
+    match ranks {
+        [] => {}
+        [rank] => parts.push(format!("rank {rank}")),
+        _ => parts.push(words::count(ranks.len(), "rank")),
+    }
+    parts
+}
+
+/// How far each rank got. It is left out where there is only one process.
+pub(super) fn write_last_output(out: &mut dyn Write, outputs: &[LastOutput]) -> io::Result<()> {
+    if outputs.iter().map(|output| output.processes).sum::<usize>() < 2 {
+        return Ok(());
+    }
+    writeln!(out, "\nThe last line of each:")?;
+    let shown = &outputs[..outputs.len().min(MOST_ROWS)];
+    let who = |output: &LastOutput| {
+        clean(&hosts_and_ranks(&output.hosts, &output.ranks).join(", ")).into_owned()
+    };
+    let width = shown
+        .iter()
+        .map(|output| display_width(&who(output)))
+        .max()
+        .unwrap_or(0)
+        .min(MOST_WHO_COLUMNS);
+    for output in shown {
+        let lead = format!("{:<width$}  ", who(output));
+        let room = COLUMNS.saturating_sub(display_width(&lead));
+        writeln!(out, "{lead}{}", shortened(&clean(&output.text), room))?;
+    }
+    if outputs.len() > shown.len() {
+        writeln!(
+            out,
+            "--json has {} more.",
+            words::number(outputs.len() - shown.len())
+        )?;
+    }
+    Ok(())
 }
 
 pub(super) fn remark(error: &LoggedError) -> &'static str {

@@ -25,6 +25,7 @@ impl Inquiry {
             None if self.complete && self.class() == Some(FailureClass::NotRdma) => "NOT RDMA",
             None if self.complete => "NO SUSPECT",
             None if self.class().is_some() => "UNCONFIRMED",
+            None if self.is_sound_run => "NO FAILURE",
             None => "UNKNOWN",
         }
     }
@@ -57,7 +58,11 @@ impl Inquiry {
                     | FailureClass::ReceiverNotReady
             )
         );
-        if first.summary != self.summary && !is_said {
+        let is_own_end = self
+            .suspects
+            .first()
+            .is_some_and(|suspect| suspect.finding.evidence.is_empty());
+        if first.summary != self.summary && !is_said && !is_own_end {
             sentences.push(format!("What failed: {}.", first.summary));
         }
         // A suspect that the log proves has the message's meaning as its evidence.
@@ -71,10 +76,6 @@ impl Inquiry {
         {
             sentences.push(first.meaning.clone());
         }
-        if self.failures.len() > 1 && !is_said {
-            let others = words::count(self.failures.len() - 1, "other failure");
-            sentences.push(format!("The log has {others} like it."));
-        }
         if !self.has_likely_suspect() {
             sentences.extend(first.timing.clone());
         }
@@ -83,7 +84,7 @@ impl Inquiry {
 
     /// Whether the likely causes add to the suspects.
     pub fn shows_causes(&self) -> bool {
-        !self.causes.is_empty() && !self.has_likely_suspect()
+        !self.causes.is_empty() && !self.has_confirmed_cause()
     }
 }
 
@@ -104,6 +105,7 @@ pub fn write(out: &mut dyn Write, inquiry: &Inquiry) -> io::Result<()> {
     if let Some(first) = inquiry.first_failure.as_ref().filter(|_| !is_in_digest) {
         paragraph(out, "", &format!("{} reads: {}", first.place, first.text))?;
     }
+    digest::write_last_output(out, &inquiry.last_output)?;
     let story = inquiry.story();
     if !story.is_empty() {
         writeln!(out)?;
@@ -114,7 +116,13 @@ pub fn write(out: &mut dyn Write, inquiry: &Inquiry) -> io::Result<()> {
             Confidence::Likely => format!("{rank}."),
             Confidence::Possible => "possible".into(),
         };
-        write_finding(out, &mark, &suspect.finding)?;
+        // The headline has said it, and the causes say what to do.
+        let is_said = inquiry.suspects.len() == 1
+            && inquiry.shows_causes()
+            && suspect.finding.evidence.is_empty();
+        if !is_said {
+            write_finding(out, &mark, &suspect.finding)?;
+        }
     }
     if inquiry.suspects.len() > MOST_SUSPECTS {
         let more = words::count(inquiry.suspects.len() - MOST_SUSPECTS, "more suspect");
@@ -124,6 +132,13 @@ pub fn write(out: &mut dyn Write, inquiry: &Inquiry) -> io::Result<()> {
         writeln!(out, "\nLikely causes:")?;
         for (cause, rank) in inquiry.causes.iter().zip(1..) {
             paragraph(out, &format!("{rank}. "), &cause.summary)?;
+            if !cause.evidence.is_empty() {
+                paragraph(
+                    out,
+                    "   ",
+                    &format!("For it: {}.", cause.evidence.join("; ")),
+                )?;
+            }
             paragraph(out, "   ", &format!("Check: {}", cause.check))?;
         }
     }

@@ -9,6 +9,7 @@ mod port_name;
 mod priorities;
 mod reading;
 mod tally;
+mod version;
 pub(crate) mod words;
 
 pub(crate) use chip::SwitchChip;
@@ -20,3 +21,4 @@ pub(crate) use port_name::PortName;
 pub(crate) use priorities::Priorities;
 pub(crate) use reading::{Count, Growth, Reading, Reason};
 pub(crate) use tally::commonest;
+pub(crate) use version::Version;

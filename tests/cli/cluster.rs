@@ -89,7 +89,7 @@ fn the_demos_job_is_put_down_to_one_cable_and_not_to_the_louder_one() {
     assert_eq!(run("why --between gpu018 nobody --from demo").code, 3);
     let unknown = run("why Cargo.toml --from demo");
     assert!(
-        unknown.code == 3 && unknown.out.contains("no message that"),
+        unknown.code == 3 && unknown.out.contains("no sign of a job"),
         "{unknown:?}"
     );
 }

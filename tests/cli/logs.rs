@@ -544,7 +544,7 @@ fn a_slow_job_is_explained_by_its_start_up_lines() {
     let disabled = info("n1", "NET/IB : GPU Direct RDMA Disabled for HCA 0 'mlx5_0'");
     assert_reads(&disabled, "1 gpudirect-off n1 mlx5_0 > -");
     assert_reads(
-        &(disabled + &info("n1", "comm 0x1 rank 0 nRanks 8 nNodes 1 localRanks 8")),
+        &(disabled + &info("n1", "comm 0x1 rank 0 nRanks 8 nNodes 1 localRanks 8") + WORK),
         "3 - - - > -",
     );
     assert_reads(&channel("n1", "IBext_v8/0"), "1 gpudirect-off n1 - > -");

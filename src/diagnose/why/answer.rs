@@ -5,23 +5,25 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::{
-    blind_spots,
-    causes::{Clues, CommonPeer, fill},
+    bandwidth, blind_spots, causes,
+    clues::Clues,
+    common_peer::CommonPeer,
     culprits::all_who,
     digest::{self, Printers, Silence},
     endpoints::{Endpoint, EndpointIndex},
     inquiry::{Confidence, FirstFailure, FollowedFailure, Inquiry, LikelyCause},
     investigation::Investigation,
+    names::fill,
     others,
     pair::Pair,
     paths::CERTAIN,
-    proofs, proposal, remarks, slowness,
+    proofs, proposal, remarks, slowness, stall,
     story::Story,
     suspects::{Accuser, Lead, Tally},
     timing::{self, FailureTime},
 };
 use crate::{
-    catalog::{FailureClass, Rule, Sign},
+    catalog::{FailureClass, Rule, Sign, messages::Role},
     diagnose::{Diagnosis, Verdict, phy::Whereabouts},
     input::{Failure, Mention},
     types::words,
@@ -40,8 +42,11 @@ const NAME_THE_HOSTS: &str =
     "the job's hosts are not known, so their paths were not searched; name them with --hosts";
 const NEXT_TIME: &str = "if there are captures from before the failure, give them with --since. \
     rdmascope-baseline.timer keeps such captures for next time";
-const SAY_MORE: &str = "give the output of all ranks, with standard error. NCCL_DEBUG=INFO makes NCCL \
-    say what it uses and why it fails";
+const SAY_MORE: &str = "give the output of all ranks, with standard error";
+const MAY_HANG: &str = "a job that hangs ends its log in the same way. If it is still running, take the stack \
+    of every rank with py-spy or gdb";
+const WHILE_IT_HANGS: &str = "while it hangs, take the stack of every rank with py-spy or gdb, and run \
+    `rdmascope qps` and `rdmascope doctor` on its hosts. A log that was only cut short looks the same";
 
 /// Two ends that the user named.
 pub(super) fn of_pair(
@@ -144,9 +149,21 @@ pub(super) fn of_log(
         inquiry.silent_ranks = Silence::of(story.log.run(), first).map(|ranks| ranks.silent);
         inquiry.causes = likely_causes(story, first, &clues, &inquiry);
     }
+    if story.first.is_none() || story.class() == Some(FailureClass::Hang) {
+        inquiry.last_output = stall::last_outputs(story.log.run());
+    }
+    inquiry.is_sound_run = story.log.run().has_worked
+        && story
+            .first
+            .as_ref()
+            .is_none_or(|first| first.is_outlived && first.class().is_none());
+    if inquiry.is_sound_run {
+        inquiry.causes.clear();
+    }
     if inquiry.suspects.is_empty() {
         inquiry.summary = match &inquiry.first_failure {
             None => remarks::without_failure(&story.log),
+            Some(_) if inquiry.is_sound_run => "the job went on after each of its errors".into(),
             Some(first) if complete && first.class != Some(FailureClass::NotRdma) => {
                 SOUND_PATHS.into()
             }
@@ -212,6 +229,8 @@ fn inquiry(
         first_failure: None,
         errors: Vec::new(),
         silent_ranks: None,
+        last_output: Vec::new(),
+        is_sound_run: false,
         causes: Vec::new(),
         failures: Vec::new(),
         suspects,
@@ -316,17 +335,20 @@ fn weigh_whole_log(story: &Story, tally: &mut Tally) -> Vec<String> {
     for culprit in &story.culprits {
         tally.add_logged(WHOLE_LOG, culprit.lead());
     }
-    let is_only_slow = story.first.as_ref().is_none_or(|first| {
-        first.is_outlived
-            || first.is(FailureClass::SocketFallback)
-            || first.is(FailureClass::GpudirectOff)
-    });
+    let is_only_slow = story
+        .first
+        .as_ref()
+        .is_none_or(|first| first.is_outlived || first.role() == Role::Slowness);
     let mut notes = Vec::new();
     for lead in leads {
         let rule = lead.observation.rule;
         let slows_down =
             is_only_slow && rule != Rule::Memlock && class != Some(FailureClass::NotRdma);
-        if slows_down || class.is_some_and(|class| rule.explains(class)) {
+        // A host that sends over TCP cannot talk to those that use RDMA.
+        let is_odd_transport = rule == Rule::SocketFallback
+            && class != Some(FailureClass::NotRdma)
+            && run.hosts.values().any(|facts| facts.chose_rdma);
+        if slows_down || is_odd_transport || class.is_some_and(|class| rule.explains(class)) {
             tally.add_logged(WHOLE_LOG, lead);
         } else {
             notes.push(format!("also, {} [{rule}]", lead.observation.summary));
@@ -351,10 +373,11 @@ fn describe(
         }
         if first.peer.host.is_none() && !pair.peer.host_ports.is_empty() {
             peer = Some(pair.peer.host.clone());
-            clues.names.peer.clone_from(&pair.peer.host);
+            clues.names.peer.clone_from(&peer);
         }
     }
     let class = first.class();
+    let judgement = bandwidth::judge(story.log.run()).filter(|_| first.is(FailureClass::Slow));
     let summary = match class {
         Some(FailureClass::NotRdma) => {
             let who = all_who(&Printers::of(first, story.log.run()));
@@ -363,12 +386,18 @@ fn describe(
                 .meaning
                 .predicate
                 .filter(|_| first.proves() != Some(Rule::OddRank));
+            let went_on = if first.is_outlived {
+                ", and went on"
+            } else {
+                ""
+            };
             format!(
-                "{} {}",
+                "{} {}{went_on}",
                 who.as_deref().unwrap_or("the job"),
                 predicate.unwrap_or("failed outside the RDMA network")
             )
         }
+        Some(FailureClass::Slow) => judgement.iter().map(|judged| &judged.measured).join(""),
         Some(class) => fill(class.headline(), &clues.names),
         None => match all_who(&Printers::of(first, story.log.run())) {
             Some(who) => {
@@ -380,7 +409,7 @@ fn describe(
     FirstFailure {
         class,
         summary,
-        meaning: first.meaning.text.to_owned(),
+        meaning: judgement.map_or_else(|| first.meaning.text.to_owned(), |judged| judged.expected),
         timing: class
             .and_then(|class| clues.timing(class))
             .map(str::to_owned),
@@ -409,12 +438,13 @@ fn likely_causes(
             causes.push(LikelyCause {
                 summary: suspect.finding.summary.clone(),
                 check: suspect.finding.action.clone(),
+                evidence: Vec::new(),
             });
         }
     }
     if causes.is_empty() {
         causes.extend(remarks::rival_cause(story));
-        causes.extend(clues.causes(first));
+        causes.extend(causes::likely(clues, first.class(), first.meaning.cause));
     }
     causes
 }
@@ -440,9 +470,14 @@ fn followed_failure(pair: &Pair) -> FollowedFailure {
 
 /// What would help, where there is neither a likely suspect nor an all-clear.
 fn advice(story: &Story, has_readings: bool) -> Option<&'static str> {
+    let run = story.log.run();
     match story.class() {
-        None if story.log.run().hosts.is_empty() => Some(SAY_MORE),
-        None => None,
+        None if run.benchmark.is_finished => None,
+        None if story.first.as_ref().is_some_and(|first| !first.is_outlived) => None,
+        None if run.has_worked => Some(MAY_HANG),
+        None => Some(SAY_MORE),
+        Some(FailureClass::Hang) => Some(WHILE_IT_HANGS),
+        Some(FailureClass::Software) => None,
         Some(FailureClass::NotRdma | FailureClass::WatchdogTimeout | FailureClass::PeerExited) => {
             None
         }

@@ -1,5 +1,7 @@
 //! The ranks and hosts that a log points at: by their own end, by the others' word, or by their silence.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 
 use super::{
@@ -123,7 +125,12 @@ pub(super) fn find(run: &Run, first: &Failure) -> Vec<Culprit> {
     }
     let reading = watchdog::read(run);
     if reading.odd_ranks.is_empty() && reading.is_of_whole_job {
-        return by_silence(run, first);
+        let silent = by_silence(run, first);
+        return if silent.is_empty() {
+            Vec::from_iter(by_traceback(run, first))
+        } else {
+            silent
+        };
     }
     let odd_ranks = reading.odd_ranks.into_iter().take(MOST_NAMED);
     odd_ranks
@@ -183,6 +190,37 @@ fn most_accused(run: &Run, first: &Failure) -> Option<Culprit> {
         is_sure: true,
         ..Culprit::odd_rank(run, rank, first.meaning.predicate?, evidence)
     })
+}
+
+/// The one rank that timed out in another call than all the rest.
+fn by_traceback(run: &Run, first: &Failure) -> Option<Culprit> {
+    let mut calls = BTreeMap::new();
+    for process in &run.processes {
+        calls.extend(process.identity.rank.zip(process.traceback));
+    }
+    let (usual, count) = commonest(calls.values())?;
+    let (odd, _) = calls
+        .iter()
+        .filter(|(_, own)| *own != usual)
+        .exactly_one()
+        .ok()?;
+    let have_all_timed_out = run
+        .failures
+        .iter()
+        .all(|other| other.is_outlived || !other.is(FailureClass::PeerExited));
+    if count <= FEWEST_WAITING || !first.is(FailureClass::WatchdogTimeout) || !have_all_timed_out {
+        return None;
+    }
+    let evidence = format!(
+        "its traceback differs from that of the other {}",
+        words::count(count, "rank")
+    );
+    Some(Culprit::odd_rank(
+        run,
+        *odd,
+        "waits in another call than the rest",
+        evidence,
+    ))
 }
 
 fn by_silence(run: &Run, first: &Failure) -> Vec<Culprit> {

@@ -9,7 +9,7 @@ use super::{
     inquiry::{LoggedError, Standing},
 };
 use crate::{
-    catalog::messages::Role,
+    catalog::{FailureClass, Rule, messages::Role},
     input::{Failure, JobLog, LogTime, Run},
 };
 
@@ -119,6 +119,11 @@ fn standing(failure: &Failure, first: &Failure) -> Standing {
         Role::Echo => Standing::Echo,
         Role::Warning => Standing::Warning,
         Role::Consequence if first.role() != Role::Consequence => Standing::Follows,
+        _ if failure.is(FailureClass::RetryExceeded)
+            && first.proves() == Some(Rule::RankFailed) =>
+        {
+            Standing::Follows
+        }
         _ if can_follow => Standing::Follows,
         _ => Standing::Other,
     }

@@ -3,16 +3,11 @@
 use super::first_cause::{is_before, is_fatal};
 use crate::{
     catalog::{FailureClass, Sign, messages::Role},
-    input::{Failure, JobLog},
+    input::{Failure, HostFacts, JobLog},
 };
 
 pub(super) fn of(first: &Failure, log: &JobLog) -> Vec<String> {
-    let mut doubts = Vec::from_iter(
-        first
-            .meaning
-            .message
-            .and_then(|message| message.doubt.clone()),
-    );
+    let mut doubts = Vec::from_iter(first.meaning.doubt.map(str::to_owned));
     if first.is_outlived && first.role() != Role::Failure {
         doubts.push("the job continued after this error, so it may not be what ended it".into());
     }
@@ -20,7 +15,7 @@ pub(super) fn of(first: &Failure, log: &JobLog) -> Vec<String> {
         .run()
         .hosts
         .get(first.local.host.as_deref().unwrap_or_default());
-    if first.shows(Sign::TcpSetUp) && facts.is_some_and(|facts| facts.uses_ipoib) {
+    if first.shows(Sign::TcpSetUp) && facts.is_some_and(HostFacts::uses_ipoib) {
         doubts.push("these TCP connections go over IPoIB, so the fabric can be at fault".into());
     }
     if first.shows(Sign::InputOutput) || first.shows(Sign::FileWrite) && !first.shows(Sign::NoSpace)

@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 
 use crate::{
     catalog::{FailureClass, Rule, Sign, messages::Role},
-    input::{Failure, LogTime, Run},
+    input::{Failure, LogTime, Meaning, Run},
 };
 
 /// A warning that stands this far before a failure did not cause it.
@@ -35,18 +35,59 @@ pub(super) fn of_end(run: &Run) -> Option<Failure> {
     if let Some(warning) = earliest(explaining) {
         return Some(warning.clone());
     }
-    let Some(start) = earliest(live.iter().copied().filter(|error| leads_up_to(error, end))) else {
-        return Some(end.clone());
-    };
-    // The first line of an error is the most exact, and a later one may say of what kind it is.
-    let mut first = start.clone();
-    if end.role() == Role::Failure || !start.is_of_network() {
-        first.meaning = end.meaning.clone();
-        first.signs.extend(&end.signs);
-        first.local.fill_from(&end.local);
-        first.peer.fill_from(&end.peer);
+    let leading = live.iter().copied().filter(|error| leads_up_to(error, end));
+    let mut first = earliest(leading).unwrap_or(end).clone();
+    if first.class().is_none() {
+        let is_next = |other: &&Failure| {
+            other.class().is_some() && is_before(&first, other) && is_close(&first, other)
+        };
+        let mut next = live
+            .iter()
+            .copied()
+            .filter(is_next)
+            .filter(|other| !is_often_harmless(other));
+        if let Some(telling) = Some(end)
+            .filter(|end| end.class().is_some())
+            .or_else(|| next.next())
+        {
+            take_class(&mut first, telling);
+        }
     }
     Some(first)
+}
+
+/// The first line of an error is the most exact, and a later one may say of what kind it is.
+fn take_class(first: &mut Failure, telling: &Failure) {
+    let is_only_effect =
+        matches!(telling.role(), Role::Consequence | Role::Echo) && first.is_of_network();
+    if is_only_effect && telling.is(FailureClass::NotRdma) {
+        return;
+    }
+    if is_only_effect {
+        first.meaning.class = telling.class();
+        first.meaning.text =
+            "rdmascope does not know this error. The class is that of the errors behind it.";
+        return;
+    }
+    first.meaning = Meaning {
+        stack: first.meaning.stack.or(telling.meaning.stack),
+        ..telling.meaning.clone()
+    };
+    first.signs.extend(&telling.signs);
+    first.local.fill_from(&telling.local);
+    first.peer.fill_from(&telling.peer);
+    if telling.is(FailureClass::NotRdma) {
+        first.meaning.doubt = first
+            .meaning
+            .doubt
+            .or(Some("the first error is of no kind that is known"));
+    }
+}
+
+fn is_close(error: &Failure, later: &Failure) -> bool {
+    error.place.file == later.place.file
+        && !is_lines_before(error, later, LINES_OF_ONE_ERROR)
+        && !is_before_by(error, later, LONGEST_RETRIES)
 }
 
 /// Where nothing ended the job: a warning that it did not get past.
@@ -57,32 +98,58 @@ pub(super) fn last_warning(run: &Run) -> Option<Failure> {
     earliest(run.failures.iter().filter(is_telling)).cloned()
 }
 
-/// The last resort: an error that the job went on from, or a line that says only that it ended.
-pub(super) fn outlived_or_echo(run: &Run) -> Option<Failure> {
-    let is_echo = |failure: &&Failure| failure.role() == Role::Echo && !failure.is_outlived;
-    let echoes = run.failures.iter().filter(is_echo);
-    let echo =
-        earliest(echoes.clone().filter(|echo| echo.class().is_some())).or_else(|| earliest(echoes));
-    let is_worth_telling = |failure: &&Failure| match failure.role() {
-        Role::Failure | Role::Application | Role::Consequence => true,
-        Role::Warning => failure.class().is_some() && !is_often_harmless(failure),
-        _ => false,
+/// Where a process has ended and nothing says why: the last error before it, or else the report of its end.
+pub(super) fn before_exit(run: &Run) -> Option<Failure> {
+    let is_exit = |failure: &&Failure| {
+        failure.role() == Role::Echo && !failure.is_outlived && !failure.shows(Sign::Stopped)
     };
-    let outlived = run.failures.iter().filter(|failure| failure.is_outlived);
+    let exit = earliest(run.failures.iter().filter(is_exit))?;
     // Buffered output is written at exit, so the work below the last error may have come before it.
-    let last_error = outlived
-        .clone()
-        .rfind(|failure| failure.role() != Role::Warning && is_worth_telling(failure));
-    let is_stopped = echo.is_some_and(|echo| echo.shows(Sign::Stopped));
-    let chosen = last_error.filter(|_| !is_stopped).or(echo);
-    let unexplained = || {
-        outlived
-            .clone()
-            .rfind(|failure| failure.role() == Role::Unexplained)
+    let is_error = |failure: &&Failure| {
+        matches!(
+            failure.role(),
+            Role::Failure | Role::Application | Role::Consequence
+        )
     };
-    chosen
-        .or_else(|| outlived.clone().find(is_worth_telling))
-        .or_else(unexplained)
+    last_warning(run).or(Some(
+        run.failures.iter().rfind(is_error).unwrap_or(exit).clone(),
+    ))
+}
+
+/// An error of the network that the job went on from, which may have left it slow.
+pub(super) fn outlived(run: &Run) -> Option<Failure> {
+    let is_telling = |failure: &&Failure| {
+        let is_known_warning = failure.role() == Role::Warning && failure.meaning.message.is_some();
+        let is_error = failure.role() == Role::Failure || is_known_warning;
+        is_error
+            && failure.class().is_some()
+            && failure.is_of_network()
+            && !is_often_harmless(failure)
+    };
+    earliest(run.failures.iter().filter(is_telling)).cloned()
+}
+
+/// A library's own error about an adapter that it then did without.
+pub(super) fn unusable_adapter(run: &Run) -> Option<Failure> {
+    let is_error = |failure: &&Failure| {
+        failure.is(FailureClass::SocketFallback) && failure.meaning.has_error_level
+    };
+    let mut first = earliest(run.failures.iter().filter(is_error))?.clone();
+    (first.meaning.role, first.meaning.class) = (Role::Warning, Some(FailureClass::NoDevice));
+    (run.nodes != Some(1)).then_some(first)
+}
+
+/// The last resort. A warning counts only if it is the network's, and the job did not get past it.
+pub(super) fn any_error(run: &Run) -> Option<Failure> {
+    let is_error = |failure: &&Failure| match failure.role() {
+        Role::Warning => {
+            !failure.is_outlived && failure.is_of_network() || failure.proves().is_some()
+        }
+        role => role != Role::Slowness,
+    };
+    let errors = run.failures.iter().filter(is_error);
+    earliest(errors.clone().filter(|error| !error.is_outlived))
+        .or_else(|| errors.clone().next_back())
         .cloned()
 }
 
@@ -313,16 +380,18 @@ fn leads_up_to(error: &Failure, end: &Failure) -> bool {
     if !is_vague || error.place == end.place || !is_before(error, end) {
         return false;
     }
-    let is_close = error.place.file == end.place.file
-        && !is_lines_before(error, end, LINES_OF_ONE_ERROR)
-        && !is_before_by(error, end, LONGEST_RETRIES);
     match end.role() {
         // An error of one rank comes before the timeouts of the others, however long they take.
         Role::Consequence => error.is_of_network() && !end.shows(Sign::Flushed),
-        Role::Echo => is_close,
-        Role::Failure => {
-            let is_composed = end.meaning.message.is_none();
-            is_composed && is_close && error.is_of_network() && error.process == end.process
+        Role::Echo => is_close(error, end),
+        // A status or an event is the adapter's own word, and needs no line before it.
+        Role::Failure if end.meaning.status.is_none() && end.proves().is_none() => {
+            let is_other_process = error
+                .pid
+                .zip(end.pid)
+                .is_some_and(|(one, other)| one != other);
+            let is_same_process = !is_other_process && error.local.may_be_same_host(&end.local);
+            end.is_of_network() && error.is_of_network() && is_same_process && is_close(error, end)
         }
         _ => false,
     }

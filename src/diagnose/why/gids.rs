@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use super::{
     Comparison,
-    causes::{gid_index, is_link_local},
+    clues::{gid_index, is_link_local},
     endpoints::{CapturedPort, Endpoint, EndpointIndex},
     pair::{Pair, PortPair},
     proofs,

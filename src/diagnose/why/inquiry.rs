@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::paths::RouteLink;
 use crate::{
-    catalog::FailureClass,
+    catalog::{FailureClass, Rule},
     diagnose::{Finding, NotChecked, Verdict},
 };
 
@@ -21,6 +21,8 @@ pub(crate) struct Inquiry {
     pub errors: Vec<LoggedError>,
     /// The ranks that printed no error at the end. Null where errors are not tied to ranks.
     pub silent_ranks: Option<Vec<u32>>,
+    /// For a hang, or a log without a failure: how far each process got, the smallest group first.
+    pub last_output: Vec<LastOutput>,
     /// The likeliest first.
     pub causes: Vec<LikelyCause>,
     /// The failures that were followed, the first one first.
@@ -38,6 +40,9 @@ pub(crate) struct Inquiry {
     /// All that `doctor` finds in the same readings, whether the job depends on it or not.
     pub findings: Vec<Finding>,
     pub not_checked: Vec<NotChecked>,
+    /// The log shows the job at work, and no failure.
+    #[serde(skip)]
+    pub is_sound_run: bool,
     #[serde(skip)]
     pub route: Vec<RouteLink>,
     /// The findings that are no part of a suspect.
@@ -141,6 +146,20 @@ pub(crate) struct LikelyCause {
     pub summary: String,
     /// The one thing to do that confirms it or rules it out.
     pub check: String,
+    /// The facts of the log that speak for it.
+    pub evidence: Vec<String>,
+}
+
+/// The processes whose last lines are alike.
+#[derive(Debug, Serialize, JsonSchema)]
+pub(crate) struct LastOutput {
+    /// The latest of those lines, without its prefixes.
+    pub text: String,
+    pub file: String,
+    pub line: u64,
+    pub hosts: Vec<String>,
+    pub ranks: Vec<u32>,
+    pub processes: usize,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -178,6 +197,17 @@ pub(crate) enum Confidence {
 impl Inquiry {
     pub fn class(&self) -> Option<FailureClass> {
         self.first_failure.as_ref()?.class
+    }
+
+    /// Whether a likely suspect is the cause itself, and not only the place of it.
+    pub fn has_confirmed_cause(&self) -> bool {
+        let is_place = |suspect: &Suspect| {
+            let rule = suspect.finding.rule.parse();
+            matches!(rule, Ok(Rule::RankFailed | Rule::OddRank | Rule::OpenFiles))
+        };
+        self.suspects
+            .iter()
+            .any(|suspect| suspect.confidence == Confidence::Likely && !is_place(suspect))
     }
 
     pub fn has_likely_suspect(&self) -> bool {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{
     Comparison,
-    causes::Clues,
+    clues::Clues,
     dead_peer,
     endpoints::EndpointIndex,
     gids, memlock, mtus,

@@ -1,8 +1,11 @@
 //! What broke or slowed a job: what its log shows, held against the captures where there are any.
 
 mod answer;
+mod bandwidth;
 mod blind_spots;
 mod causes;
+mod clues;
+mod common_peer;
 mod culprits;
 mod dead_peer;
 mod digest;
@@ -14,6 +17,7 @@ mod inquiry;
 mod investigation;
 mod memlock;
 mod mtus;
+mod names;
 mod naming;
 mod others;
 mod pair;
@@ -23,6 +27,7 @@ mod proposal;
 mod remarks;
 mod shared_leaf;
 mod slowness;
+mod stall;
 mod story;
 mod suspects;
 mod timing;
@@ -34,7 +39,8 @@ use std::net::IpAddr;
 pub(super) use self::causes::causes_of_call;
 use self::{endpoints::EndpointIndex, investigation::Investigation, suspects::Lead};
 pub(crate) use self::{
-    inquiry::{Confidence, Inquiry, LoggedError, Standing},
+    inquiry::{Confidence, Inquiry, LastOutput, LoggedError, Standing},
+    names::in_general,
     story::Story,
     timing::FailureTime,
 };

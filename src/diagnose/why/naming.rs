@@ -1,13 +1,18 @@
 //! Gives each error the host, rank and adapter that other lines of the log tie to it.
 
-use std::{collections::HashMap, net::IpAddr};
+use std::{
+    collections::{BTreeMap, HashMap},
+    net::IpAddr,
+};
 
 use itertools::Itertools;
 
 use crate::{
     catalog::{FailureClass, Sign, messages::Role},
-    input::{Failure, Mention, Run},
+    input::{Failure, HostFacts, Mention, Run},
 };
+
+const LINES_NEXT_TO: u64 = 8;
 
 pub(super) fn name_ends(run: &mut Run, host_names: &HashMap<IpAddr, String>) {
     for process in &mut run.processes {
@@ -33,17 +38,16 @@ pub(super) fn name_ends(run: &mut Run, host_names: &HashMap<IpAddr, String>) {
                 !matches!(class, FailureClass::NotRdma | FailureClass::Software)
             })
             && !failure.shows(Sign::OpenFiles);
-        let facts = failure
-            .local
-            .host
-            .as_ref()
-            .and_then(|host| run.hosts.get(host));
-        if is_of_adapter
-            && let Some(facts) = facts
-            && let Ok(only) = facts.adapters.keys().exactly_one()
-        {
-            failure.local.adapter.get_or_insert_with(|| only.clone());
+        if is_of_adapter {
+            name_only_adapter(failure, &run.hosts);
         }
+    }
+}
+
+fn name_only_adapter(failure: &mut Failure, hosts: &BTreeMap<String, HostFacts>) {
+    let facts = failure.local.host.as_ref().and_then(|host| hosts.get(host));
+    if let Some(only) = facts.and_then(|facts| facts.adapters.keys().exactly_one().ok()) {
+        failure.local.adapter.get_or_insert_with(|| only.clone());
     }
 }
 
@@ -72,6 +76,34 @@ pub(super) fn completed(mut first: Failure, run: &Run) -> Failure {
             first.local.gid = other.local.gid;
         }
     }
+    // One library reports an error in several lines, of which only some name the host.
+    let is_next_to_it = |other: &&Failure| {
+        other.place.file == first.place.file
+            && other.place.line.abs_diff(first.place.line) <= LINES_NEXT_TO
+            && other.class() == first.class()
+            && other
+                .class()
+                .is_some_and(|class| class != FailureClass::NotRdma)
+    };
+    let hosts = run
+        .failures
+        .iter()
+        .filter(is_next_to_it)
+        .filter(|other| other.local.host.is_some());
+    if first.local.host.is_none()
+        && let Ok(named) = hosts.unique_by(|other| &other.local.host).exactly_one()
+    {
+        first.local.fill_from(&Mention {
+            rank: None,
+            ..named.local.clone()
+        });
+    }
+    if first.is(FailureClass::GpudirectOff) {
+        name_only_adapter(&mut first, &run.hosts);
+    }
+    if first.local.host.is_none() {
+        first.local.host = host_that_ended(&first, run);
+    }
     if first.local.rank.is_none()
         && let Some(report) = only_report(&first, run)
     {
@@ -80,6 +112,23 @@ pub(super) fn completed(mut first: Failure, run: &Run) -> Failure {
         first.pid = first.pid.or(report.pid);
     }
     first
+}
+
+/// The host of the ranks that a launcher saw end next, where the others ended later and otherwise.
+fn host_that_ended(error: &Failure, run: &Run) -> Option<String> {
+    let later = run.failures.iter().filter(|other| {
+        other.place.file == error.place.file && other.place.line > error.place.line
+    });
+    let next_error = later
+        .clone()
+        .find(|other| other.role() == Role::Consequence)?;
+    let reports =
+        later.filter(|other| other.is_reported && other.place.line < next_error.place.line);
+    let host = reports
+        .filter_map(|report| report.local.host.as_ref())
+        .all_equal_value()
+        .ok()?;
+    (!error.is_outlived).then(|| host.clone())
 }
 
 /// The launcher's report of the process that printed an error without its name, if just one fits.

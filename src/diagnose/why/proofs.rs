@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::{
-    causes::{CommonPeer, Names},
+    common_peer::CommonPeer,
     endpoints::{Endpoint, EndpointIndex},
     memlock::AMPLE_MEMLOCK,
+    names::Names,
     pair::Pair,
     suspects::Lead,
 };
@@ -119,7 +120,7 @@ pub(super) fn of_failure(index: &EndpointIndex, pair: &Pair, log: &JobLog) -> Op
                 Rule::DeadPeer,
                 Critical,
                 subjects,
-                format!("{} went away", names.peer),
+                format!("{} went away", names.peer()),
             )
             .evidence([quote(failure, log)])
             .about(Component::Host(pair.peer.host.clone()))

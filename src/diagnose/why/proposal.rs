@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::{
-    causes::subnet,
+    clues::subnet,
     inquiry::{Confidence, Suspect},
     pair::Pair,
 };

@@ -1,10 +1,10 @@
 //! What a log shows beside its first failure, and what limits the reading of it.
 
-use super::{inquiry::LikelyCause, story::Story};
+use super::{bandwidth, inquiry::LikelyCause, story::Story};
 use crate::{
     catalog::{FailureClass, messages::Role},
     input::{Failure, JobLog},
-    types::{hostlist, words},
+    types::words,
 };
 
 /// Why the log as it was read cannot give an all-clear.
@@ -35,6 +35,12 @@ pub(super) fn asides(story: &Story) -> Vec<String> {
     if !log.passed_over.is_empty() {
         asides.push(format!("passed over: {}", words::list(&log.passed_over)));
     }
+    if log.run().left_out > 0 {
+        let lines = words::count(log.run().left_out, "line");
+        asides.push(format!(
+            "the log has more distinct errors than are kept, so {lines} are in no group"
+        ));
+    }
     let is_error = |failure: &&Failure| failure.role() != Role::Slowness;
     if !log.is_of_earlier_run()
         && let Some(old) = log.earlier.failures.iter().find(is_error)
@@ -46,27 +52,11 @@ pub(super) fn asides(story: &Story) -> Vec<String> {
         ));
     }
     let Some(first) = &story.first else {
+        asides.extend(of_sound_log(log));
         return asides;
     };
     if first.is_outlived && story.doubts.is_empty() {
         asides.push("the job seems to have continued after this line".into());
-    }
-    let was_got_over = |other: &&Failure| {
-        let is_over = other.is_outlived || other.has_recovered;
-        is_over && other.class().is_some() && other.class() != first.class()
-    };
-    if let Some(other) = log
-        .run()
-        .failures
-        .iter()
-        .filter(is_error)
-        .find(was_got_over)
-    {
-        let place = log.name_of(&other.place);
-        asides.push(format!(
-            "the job seems to have continued after an error at {place}{}",
-            tag(other)
-        ));
     }
     asides
 }
@@ -95,41 +85,55 @@ pub(super) fn rival_cause(story: &Story) -> Option<LikelyCause> {
         check: format!(
             "Read the lines around {place}. The output of several ranks can be out of order."
         ),
+        evidence: Vec::new(),
     })
 }
 
 /// Says what a log without a failure does show.
 pub(super) fn without_failure(log: &JobLog) -> String {
-    let hosts = &log.run().hosts;
-    if hosts.values().any(|facts| facts.has_rdma_channel) {
-        let named = hostlist::fold(
-            hosts
-                .keys()
-                .filter(|host| !host.is_empty())
-                .map(String::as_str),
-        );
-        let place = if named.is_empty() {
-            named
-        } else {
-            format!(" on {named}")
-        };
+    let run = log.run();
+    if let Some(judged) = bandwidth::judge(run) {
+        format!("the log shows no failure, and {}", judged.measured)
+    } else if let Some(work) = &run.last_work {
         format!(
-            "the log has no failure that rdmascope knows, and NCCL{place} uses RDMA with GPUDirect"
+            "the log shows no failure, and the job at work up to {}",
+            log.name_of(&work.place)
         )
-    } else if hosts.values().any(|facts| facts.chose_sockets.is_some()) {
-        let reason = log
-            .run()
-            .failures
-            .iter()
-            .find(|reason| reason.is(FailureClass::SocketFallback));
-        let place = reason.map(|reason| format!(" (see {})", log.name_of(&reason.place)));
-        format!(
-            "NCCL chose TCP{}, which slows the job if it has a second host; this log shows none",
-            place.unwrap_or_default()
-        )
-    } else if hosts.is_empty() {
-        "the log has no message that rdmascope knows".into()
     } else {
-        "the log has NCCL's start-up lines, and no failure that rdmascope knows".into()
+        "the log has no error, and no sign of a job at work".into()
     }
+}
+
+/// What a log without a failure says of the job's speed and its warnings.
+fn of_sound_log(log: &JobLog) -> Vec<String> {
+    let run = log.run();
+    let mut notes = Vec::from_iter(bandwidth::judge(run).map(|judged| judged.expected));
+    if run.hosts.values().any(|facts| facts.has_rdma_channel) {
+        notes.push("NCCL uses RDMA with GPUDirect".into());
+    } else if run
+        .hosts
+        .values()
+        .any(|facts| facts.chose_sockets.is_some())
+    {
+        notes.push(
+            "NCCL chose TCP, which slows the job if it has a second host; this log shows none"
+                .into(),
+        );
+    }
+    let mut warnings = run
+        .failures
+        .iter()
+        .filter(|failure| failure.role() == Role::Warning);
+    if let Some(first) = warnings
+        .clone()
+        .find(|warning| warning.is_of_network())
+        .or_else(|| warnings.next())
+    {
+        let place = log.name_of(&first.place);
+        notes.push(format!(
+            "{place} has a warning that ended nothing: {}",
+            first.quote.message
+        ));
+    }
+    notes
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::causes::{Names, fill};
+use super::names::{Names, fill};
 use crate::{
     catalog::{FailureClass, Rule, Sign, messages::Role},
     diagnose::{Component, Observation, Severity::Warning, Subject},
@@ -129,7 +129,14 @@ fn subjects(hosts: &[&str]) -> Vec<Subject> {
 pub(super) fn differences(run: &Run) -> Vec<Observation> {
     let mut found = Vec::new();
     found.extend(odd_hosts(run, "NCCL version", |facts| {
-        facts.versions.iter().join(" and ")
+        let of_nccl = facts
+            .versions
+            .iter()
+            .filter(|software| software.key() == "nccl");
+        of_nccl
+            .map(|software| software.version)
+            .dedup()
+            .join(" and ")
     }));
     // Hosts can name the same adapters in different ways, and then share no name.
     let lists = run

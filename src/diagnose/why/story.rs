@@ -1,13 +1,15 @@
 //! A log, read for what went wrong.
 
 use super::{
+    bandwidth, causes,
+    clues::{self, Clues},
     culprits::{self, Culprit},
     digest::Silence,
-    doubts, first_cause, naming, slowness,
+    doubts, first_cause, naming, slowness, stall,
 };
 use crate::{
     catalog::{FailureClass, Rule, Sign, messages::Role},
-    input::{Failure, JobLog, Mention},
+    input::{Failure, JobLog, Meaning, Mention, Run},
 };
 
 pub(crate) struct Story {
@@ -25,10 +27,7 @@ impl Story {
             naming::name_ends(run, &log.host_names);
         }
         let run = log.run();
-        let first = first_cause::of_end(run)
-            .or_else(|| first_cause::last_warning(run))
-            .or_else(|| Some(slowness::find(&log).into_iter().next()?.line))
-            .or_else(|| first_cause::outlived_or_echo(run));
+        let first = first_failure(&log);
         let Some(mut first) = first.map(|first| naming::completed(first, run)) else {
             return Self {
                 log,
@@ -37,6 +36,10 @@ impl Story {
                 doubts: Vec::new(),
             };
         };
+        if is_fault_of_software(&first, run) {
+            first.meaning.class = Some(FailureClass::Software);
+            first.meaning.text = FailureClass::Software.meaning();
+        }
         let culprits = culprits::find(run, &first);
         let odd_ranks = culprits
             .iter()
@@ -101,14 +104,82 @@ impl Story {
 
     /// The earliest error that was passed over, though it can lead to a failure like the first.
     pub(super) fn rival(&self) -> Option<&Failure> {
-        let class = self.class()?;
+        let first = self.first.as_ref()?;
+        let class = first.class()?;
         let failures = self.log.run().failures.iter();
         failures.filter(|other| !other.is_outlived).find(|other| {
             let is_error = matches!(other.role(), Role::Failure | Role::Warning);
             is_error
+                && !other.peer.is_same_end(&first.local)
                 && !first_cause::is_often_harmless(other)
                 && other.class().is_some_and(|own| own.leads_to(class))
         })
+    }
+}
+
+/// What ended the job, or else what made it slow, or else where it stopped.
+fn first_failure(log: &JobLog) -> Option<Failure> {
+    let run = log.run();
+    if let Some(first) = first_cause::of_end(run).or_else(|| first_cause::before_exit(run)) {
+        return Some(first);
+    }
+    let slowness = || Some(slowness::find(log).into_iter().next()?.line);
+    first_cause::last_warning(run)
+        .or_else(slowness)
+        .or_else(|| first_cause::unusable_adapter(run))
+        .or_else(|| first_cause::outlived(run))
+        .or_else(|| slow_benchmark(run))
+        .or_else(|| hang(run))
+        .or_else(|| first_cause::any_error(run))
+}
+
+fn as_class(line: Failure, class: FailureClass) -> Failure {
+    let meaning = Meaning {
+        role: Role::Slowness,
+        class: Some(class),
+        text: class.meaning(),
+        ..Meaning::unexplained()
+    };
+    Failure { meaning, ..line }
+}
+
+fn slow_benchmark(run: &Run) -> Option<Failure> {
+    bandwidth::judge(run).filter(|judged| judged.is_slow)?;
+    let line = run
+        .benchmark
+        .average
+        .as_ref()
+        .unwrap_or(&run.benchmark.best.as_ref()?.line);
+    Some(as_class((**line).clone(), FailureClass::Slow))
+}
+
+fn hang(run: &Run) -> Option<Failure> {
+    let last = stall::last_before_hang(run)?;
+    let mut line = Failure::of_line(Meaning::unexplained(), last.place.clone());
+    (line.quote, line.time) = (last.quote(), last.time());
+    line.signs.insert(if run.has_worked {
+        Sign::AfterWork
+    } else {
+        Sign::FirstTransfer
+    });
+    Some(as_class(line, FailureClass::Hang))
+}
+
+/// An error that says little is the software's if versions differ, or if it is a known defect of one.
+fn is_fault_of_software(first: &Failure, run: &Run) -> bool {
+    let says_little = first.class().is_none() || first.shows(Sign::Crashed);
+    let is_misunderstanding = first.shows(Sign::RanksDisagree)
+        || first.is(FailureClass::ConnectFailed)
+            && first.meaning.message.is_none()
+            && !first.shows(Sign::NoRoute);
+    if !clues::differing_versions(run).is_empty() {
+        return is_misunderstanding || says_little && first.is_of_network();
+    }
+    says_little && {
+        let ranked = causes::ranked(&Clues::of_log(first, run, None), first.class());
+        ranked
+            .first()
+            .is_some_and(|best| best.cause.version.is_some())
     }
 }
 

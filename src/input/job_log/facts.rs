@@ -1,21 +1,47 @@
 //! What a log tells of the job's hosts and ranks, beside its failures.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use super::{
     Failure,
     fields::{Fields, adapter_name, link_layer},
 };
-use crate::catalog::Sign;
+use crate::{catalog::Sign, types::Version};
 
 const MAX_ADAPTERS: usize = 64;
+const MAX_VERSIONS: usize = 8;
+
+/// A library, as the log names it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Software {
+    pub name: String,
+    pub version: Version,
+}
+
+impl Software {
+    /// RCCL has NCCL's versions, and PyTorch calls it NCCL.
+    pub fn key(&self) -> String {
+        self.name.to_lowercase().replace("rccl", "nccl")
+    }
+}
+
+impl fmt::Display for Software {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{} {}", self.name, self.version)
+    }
+}
 
 /// What NCCL's start-up lines say of one host.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct HostFacts {
     /// The adapters that its ranks use, each with its link layer.
     pub adapters: BTreeMap<String, Option<Sign>>,
-    pub versions: BTreeSet<String>,
+    pub versions: BTreeSet<Software>,
+    /// The interface of its set-up sockets.
+    pub interface: Option<String>,
     pub gid_index: Option<u32>,
     /// The line where it chose TCP, which is harmless if the job has one host.
     pub chose_sockets: Option<Box<Failure>>,
@@ -25,8 +51,7 @@ pub(crate) struct HostFacts {
     pub copying_channel: Option<Box<Failure>>,
     pub has_gpudirect: bool,
     pub has_rdma_channel: bool,
-    /// Its set-up sockets go over InfiniBand too.
-    pub uses_ipoib: bool,
+    pub chose_rdma: bool,
 }
 
 /// Where a rank stood when PyTorch's watchdog fired.
@@ -49,6 +74,13 @@ pub(crate) struct Collective {
 }
 
 impl HostFacts {
+    /// Its set-up sockets go over InfiniBand too.
+    pub fn uses_ipoib(&self) -> bool {
+        self.interface
+            .as_ref()
+            .is_some_and(|name| name.starts_with("ib"))
+    }
+
     /// `line` gives the message as a whole, for the few facts that are quoted later.
     pub(super) fn add(&mut self, fields: &Fields, line: impl Fn() -> Failure) {
         // As in `[0]mlx5_0:1/IB [1]mlx5_2:1/RoCE`.
@@ -63,15 +95,23 @@ impl HostFacts {
                 self.adapters.insert(adapter_name(name.to_owned()), layer);
             }
         }
-        if self.versions.len() < 2 {
-            self.versions.extend(fields.name("version"));
+        if let Some((name, version)) = fields.name("software").zip(fields.parse("version"))
+            && self.versions.len() < MAX_VERSIONS
+        {
+            self.versions.insert(Software { name, version });
         }
-        self.gid_index = self.gid_index.or(fields.parse("gid_index"));
+        if fields
+            .text("variable")
+            .is_some_and(|name| name.ends_with("GID_INDEX"))
+        {
+            self.gid_index = self.gid_index.or(fields.parse("value"));
+        }
+        self.interface = self.interface.take().or(fields.name("interface"));
         self.has_gpudirect |= fields.text("gpudirect").is_some();
-        self.uses_ipoib |= fields
-            .text("interface")
-            .is_some_and(|name| name.starts_with("ib"));
         let is_sockets = |network: &str| network.eq_ignore_ascii_case("socket");
+        self.chose_rdma |= fields
+            .text("network")
+            .is_some_and(|network| !is_sockets(network));
         if fields.text("network").is_some_and(is_sockets) {
             self.chose_sockets.get_or_insert_with(|| line().into());
         }
@@ -96,14 +136,15 @@ impl HostFacts {
                 .into_iter()
                 .take(MAX_ADAPTERS - self.adapters.len()),
         );
-        if self.versions.len() < 2 {
+        if self.versions.len() < MAX_VERSIONS {
             self.versions.extend(other.versions);
         }
         self.gid_index = self.gid_index.or(other.gid_index);
         self.chose_sockets = self.chose_sockets.take().or(other.chose_sockets);
         self.socket_channel = self.socket_channel.take().or(other.socket_channel);
         self.copying_channel = self.copying_channel.take().or(other.copying_channel);
-        self.uses_ipoib |= other.uses_ipoib;
+        self.interface = self.interface.take().or(other.interface);
+        self.chose_rdma |= other.chose_rdma;
         self.has_gpudirect |= other.has_gpudirect;
         self.has_rdma_channel |= other.has_rdma_channel;
     }

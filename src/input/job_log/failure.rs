@@ -71,6 +71,11 @@ impl Mention {
         }
     }
 
+    /// Whether a name or an address shows the two to be on one host.
+    pub fn is_same_end(&self, other: &Self) -> bool {
+        self.is_same_host(other) || self.address.is_some() && self.address == other.address
+    }
+
     /// Whether nothing says that the two are on different hosts.
     pub fn may_be_same_host(&self, other: &Self) -> bool {
         self.host.is_none() || other.host.is_none() || self.is_same_host(other)

@@ -54,6 +54,12 @@ impl<'a> Fields<'a> {
         Some(Self::new(regex, &regex.captures(text.as_bytes())?, text))
     }
 
+    pub fn find_all(regex: &'static Regex, text: &'a str) -> impl Iterator<Item = Self> {
+        regex
+            .captures_iter(text.as_bytes())
+            .map(move |found| Self::new(regex, &found, text))
+    }
+
     pub fn text(&self, name: &str) -> Option<&'a str> {
         self.values
             .iter()
@@ -160,7 +166,7 @@ impl<'a> Fields<'a> {
 pub(super) fn link_layer(word: &str) -> Option<Sign> {
     match word.to_ascii_lowercase().as_str() {
         "ib" => Some(Sign::Infiniband),
-        "roce" => Some(Sign::Roce),
+        "roce" | "ethernet" => Some(Sign::Roce),
         _ => None,
     }
 }

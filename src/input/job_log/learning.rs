@@ -40,7 +40,20 @@ impl Learnt {
         let error = reading.meaning.as_ref().and_then(|meaning| meaning.message);
         let tells_more =
             |message: &&Message| message.marks.is_some() || message.library == "pytorch";
-        let is_telling = |message: &&Message| !matches!(message.role, Role::Detail | Role::Subject);
+        // An error's advice names variables that are not set.
+        let is_advice = |message: &&Message| {
+            reading
+                .meaning
+                .as_ref()
+                .is_some_and(|own| own.role != Role::Slowness)
+                && message
+                    .regex()
+                    .capture_names()
+                    .any(|name| name == Some("variable"))
+        };
+        let is_telling = |message: &&Message| {
+            !matches!(message.role, Role::Detail | Role::Subject) && !is_advice(message)
+        };
         for message in reading
             .others
             .iter()
@@ -65,6 +78,17 @@ impl Learnt {
             };
             match message.role {
                 Role::Preface => add_preface(reader, as_failure(), &fields),
+                Role::Fact if message.library == "benchmark" => {
+                    reader.run.signs.extend(&message.signs);
+                    if reader.run.benchmark.add_fact(&fields, as_failure) {
+                        reader.note_row(moment.line, clean.text.as_bytes());
+                    }
+                }
+                Role::Fact if fields.text("variable").is_some() => {
+                    for fields in Fields::find_all(message.regex(), &clean.text) {
+                        reader.run.add_fact(message, &fields, &identity, as_failure);
+                    }
+                }
                 Role::Fact => reader.run.add_fact(message, &fields, &identity, as_failure),
                 _ => {}
             }

@@ -45,7 +45,11 @@ pub(crate) struct Meaning {
     pub proves: Option<Rule>,
     /// The cause that it suggests by itself.
     pub cause: Option<&'static CauseText>,
+    /// Why it cannot clear the network, though its class is `not-rdma`.
+    pub doubt: Option<&'static str>,
     pub signs: Vec<Sign>,
+    /// The logger itself calls it an error.
+    pub has_error_level: bool,
 }
 
 /// A quick test that lets no error through unseen.
@@ -73,7 +77,9 @@ impl Meaning {
             status: None,
             proves: None,
             cause: None,
+            doubt: None,
             signs: Vec::new(),
+            has_error_level: false,
         }
     }
 
@@ -95,6 +101,7 @@ impl Meaning {
             Some(meaning) => meaning,
             None => Self::composed(clean, found, &words, errno.as_ref(), is_exception)?,
         };
+        meaning.has_error_level = clean.level == Level::Error;
         meaning.stack = meaning.stack.or_else(|| words.stack());
         if let Some(errno) = errno.filter(|_| meaning.status.is_none()) {
             meaning.signs.extend(&errno.errno.signs);
@@ -113,7 +120,9 @@ impl Meaning {
             status: None,
             proves: message.proves,
             cause: message.cause.as_ref(),
+            doubt: message.doubt.as_deref(),
             signs: message.signs.clone(),
+            has_error_level: false,
         }
     }
 
@@ -184,7 +193,9 @@ impl Meaning {
         if let Some(class) = of_errno {
             *self = Self {
                 class: Some(class),
-                text: class.meaning(),
+                text: errno
+                    .and_then(|errno| errno.meaning.as_deref())
+                    .unwrap_or(class.meaning()),
                 ..Self::unexplained()
             };
             self.proves = errno.and_then(|errno| errno.proves);
@@ -194,6 +205,10 @@ impl Meaning {
                 Role::Failure
             };
         } else if let Some(operation) = operation {
+            // A message that knows this much already has a cause of its own.
+            if self.cause.is_some() && self.class == Some(operation.class) {
+                return;
+            }
             let is_own_fault = operation.class == FailureClass::NotRdma;
             *self = Self {
                 role: if is_own_fault {
@@ -204,6 +219,7 @@ impl Meaning {
                 class: Some(operation.class),
                 text: &operation.meaning,
                 predicate: operation.predicate.as_deref(),
+                doubt: operation.doubt.as_deref(),
                 signs: operation.signs.clone(),
                 ..Self::unexplained()
             };

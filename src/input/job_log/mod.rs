@@ -4,6 +4,7 @@
 //! Every core turns blocks into lines and records, and tells by each record's shape what it means.
 //! One reader then takes the records in order, and counts most of them without reading them again.
 
+mod benchmark;
 mod blocks;
 mod cleaning;
 mod facts;
@@ -39,12 +40,13 @@ use std::{collections::HashMap, net::IpAddr};
 use jiff::Timestamp;
 
 pub(crate) use self::{
+    benchmark::{Benchmark, BenchmarkTool},
     cleaning::Quote,
-    facts::{Collective, HostFacts, RankState},
+    facts::{Collective, HostFacts, RankState, Software},
     failure::{Failure, LogFile, Mention, Place},
     groups::Tally,
     meaning::Meaning,
-    processes::{Identity, Process, Ties},
+    processes::{Identity, LastLine, Process, Ties},
     run::Run,
     time::LogTime,
 };

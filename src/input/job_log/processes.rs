@@ -1,11 +1,24 @@
 //! The processes that print into a log, and what ties each to its host and rank.
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::{
+    collections::BTreeMap,
+    net::IpAddr,
+    sync::{Arc, LazyLock},
+};
 
 use foldhash::HashMap;
+use regex::bytes::Regex;
 
-use super::{Place, Quote, cleaning::CleanText, fields::address, prefix::Printer};
+use super::{
+    LogFile, LogTime, Place, Quote,
+    cleaning::CleanText,
+    fields::{Fields, address},
+    prefix::Printer,
+};
 
+use crate::catalog::messages::compile;
+
+const MAX_LAST_LINE_BYTES: usize = 300;
 pub(super) const MAX_PROCESSES: usize = 1 << 17;
 
 /// A process as one kind of prefix names it. The same process may print with several.
@@ -23,6 +36,8 @@ pub(crate) struct Identity {
 pub(crate) struct Process {
     pub identity: Identity,
     pub last_line: Option<LastLine>,
+    /// The calls in its last traceback, as a number that is the same for the same calls.
+    pub traceback: Option<u64>,
 }
 
 #[derive(Clone, Debug)]
@@ -30,12 +45,45 @@ pub(crate) struct LastLine {
     pub place: Place,
     /// The same for lines that differ only in numbers and names.
     pub shape: u64,
-    pub(super) raw: Vec<u8>,
+    raw: Vec<u8>,
 }
 
 impl LastLine {
     pub fn quote(&self) -> Quote {
         CleanText::of(&self.raw).quote(0)
+    }
+
+    pub fn time(&self) -> Option<LogTime> {
+        CleanText::of(&self.raw).time()
+    }
+
+    /// The number of the step that it tells of.
+    pub fn step(&self) -> Option<u64> {
+        static STEP: LazyLock<Regex> =
+            LazyLock::new(|| compile(r"\b(?:step|iter|iteration)\W{1,3}(?<step>\d+)"));
+        Fields::find(&STEP, &String::from_utf8_lossy(&self.raw))?.parse("step")
+    }
+
+    /// Takes a later line, in the same memory.
+    pub(super) fn set(
+        slot: &mut Option<Self>,
+        file: &Arc<LogFile>,
+        line: u64,
+        shape: u64,
+        text: &[u8],
+    ) {
+        let last = slot.get_or_insert_with(|| Self {
+            place: Place {
+                file: file.clone(),
+                line,
+            },
+            shape,
+            raw: Vec::new(),
+        });
+        (last.place.line, last.shape) = (line, shape);
+        last.raw.clear();
+        last.raw
+            .extend_from_slice(&text[..text.len().min(MAX_LAST_LINE_BYTES)]);
     }
 }
 

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::catalog::{
     FailureClass,
-    messages::{Mark, Role},
+    messages::{Mark, Message, Role},
 };
 
 /// Over all files, errors or facts of one shape are read for their fields this often, and once for each process.
@@ -94,12 +94,13 @@ impl Reader {
                 current.note_line(process, line, record.shape, text);
             }
             match &record.kind {
-                Kind::Progress { is_work } => {
-                    current.timeline.life.work += 1;
-                    current.timeline.has_worked |= is_work;
-                }
+                Kind::Progress { is_work: true } => current.note_work(line, text),
+                Kind::Progress { is_work: false } => current.timeline.life.work += 1,
                 Kind::Notable(reading) => self.read_notable(record, text, reading, line, process),
-                Kind::Plain => drop(current.add_detail(text, process)),
+                Kind::Plain => {
+                    current.add_detail(text, process);
+                    current.add_row(text, &block.text[record.message..record.span.end], line);
+                }
                 Kind::Rule | Kind::Frame { .. } | Kind::Glued => {}
             }
         }
@@ -114,6 +115,9 @@ impl Reader {
         line: u64,
         process: usize,
     ) {
+        if record.traceback.is_some() {
+            self.current.run.processes[process].traceback = record.traceback;
+        }
         if reading.is_start_up() {
             self.current.note_start_up(process, line);
         }
@@ -135,6 +139,10 @@ impl Reader {
                     is_vague || meaning.status.is_some() && self.current.awaits_status();
                 if is_ignored || may_be_rest && self.current.add_detail(text, process) {
                     return;
+                }
+                let is_own_detail = |own: &&Message| own.role == Role::Detail && !own.is_general();
+                if meaning.role == Role::Consequence && reading.others.iter().any(is_own_detail) {
+                    self.current.add_detail(text, process);
                 }
                 self.is_error_due(text, reading, moment)
             }
@@ -239,7 +247,7 @@ impl Reader {
             group.last_life = life;
             // PyTorch puts the rank before an exception only if nothing caught it.
             failure.has_ended_job = !record.is_logged && Prefix::of(text).printer.rank.is_some();
-            failure.is_uncaught = failure.has_ended_job && record.ends_traceback;
+            failure.is_uncaught = failure.has_ended_job && record.traceback.is_some();
             self.current.add(failure, moment);
         }
         match reading.mark {

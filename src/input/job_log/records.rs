@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, ops::Range, sync::Arc};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::{
     level::Level,
@@ -42,8 +42,8 @@ pub(super) struct Record {
     pub printer: u64,
     pub shape: u64,
     pub kind: Kind,
-    /// It is the exception at the end of a traceback.
-    pub ends_traceback: bool,
+    /// For the exception at the end of a traceback: the same for all that went through the same calls.
+    pub traceback: Option<u64>,
     is_indented: bool,
     /// It has a level or a time, which no later line of a message has.
     pub is_logged: bool,
@@ -138,7 +138,7 @@ impl Finder<'_> {
             printer: prefix.printer.key(),
             shape,
             kind,
-            ends_traceback: false,
+            traceback: None,
             is_indented: prefix.is_indented,
             is_logged: prefix.level != Level::None
                 || prefix.printer.pid.is_some() && prefix.has_time,
@@ -183,7 +183,7 @@ impl Finder<'_> {
         let is_prose = |line: &Record| {
             line.printer == top.printer
                 && line.span.end - line.message <= MAX_BOX_WIDTH
-                && !line.ends_traceback
+                && line.traceback.is_none()
                 && !matches!(line.kind, Kind::Progress { .. })
         };
         let is_box = records[end].shape == top.shape
@@ -205,7 +205,7 @@ impl Finder<'_> {
         let is_own = |line: &&Record| {
             line.printer == head.printer
                 && !line.is_logged
-                && !line.ends_traceback
+                && line.traceback.is_none()
                 && !matches!(line.kind, Kind::Rule | Kind::Progress { .. })
         };
         let below = records[1..].iter().take_while(is_own);
@@ -221,7 +221,7 @@ impl Finder<'_> {
             self.text.extend_from_within(part.message..part.span.end);
         }
         Record {
-            ends_traceback: parts[0].ends_traceback,
+            traceback: parts[0].traceback,
             ..self.record(start..self.text.len(), parts[0].line, false)
         }
     }
@@ -230,23 +230,23 @@ impl Finder<'_> {
 /// Leaves only the exception of each traceback, since its source code is full of words like "error".
 fn drop_tracebacks(records: &mut Vec<Record>) {
     // The tracebacks of several ranks can be mixed line by line.
-    let mut in_traceback = HashSet::default();
+    let mut calls: HashMap<u64, u64> = HashMap::default();
     records.retain_mut(|record| {
         if let Kind::Frame { has_code } = record.kind {
             if has_code {
-                in_traceback.insert(record.printer);
+                let so_far = calls.entry(record.printer).or_default();
+                *so_far = so_far.rotate_left(1) ^ record.shape;
             }
             return false;
         }
-        if in_traceback.is_empty() || !in_traceback.contains(&record.printer) {
+        if calls.is_empty() || !calls.contains_key(&record.printer) {
             return true;
         }
         let is_exception = record.reading().is_some_and(|reading| reading.is_exception);
         if record.is_indented && !is_exception {
             return false;
         }
-        in_traceback.remove(&record.printer);
-        record.ends_traceback = is_exception;
+        record.traceback = calls.remove(&record.printer).filter(|_| is_exception);
         true
     });
 }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{
-    Failure, HostFacts, Identity, Process, RankState, Tally, Ties, fields::Fields,
-    processes::MAX_PROCESSES,
+    Benchmark, Failure, HostFacts, Identity, LastLine, LogTime, Process, RankState, Tally, Ties,
+    fields::Fields, processes::MAX_PROCESSES,
 };
 use crate::catalog::{
     Sign,
@@ -14,6 +14,7 @@ use crate::catalog::{
 /// Over all files. The first of each group is kept beyond that.
 const MAX_FAILURES: usize = 1 << 14;
 const MAX_GROUPS: usize = 1 << 12;
+const MAX_VARIABLES: usize = 512;
 const MAX_HOSTS: usize = 1 << 16;
 
 #[derive(Debug, Default)]
@@ -33,7 +34,12 @@ pub(crate) struct Run {
     pub rank_states: BTreeMap<u32, RankState>,
     /// What its facts show of the whole job.
     pub signs: BTreeSet<Sign>,
+    /// As `NAME=VALUE`.
+    pub variables: BTreeSet<String>,
+    pub benchmark: Benchmark,
     pub has_worked: bool,
+    pub last_work: Option<LastLine>,
+    pub last_start_up_line: Option<u64>,
     /// Lines of errors that were counted in no group.
     pub left_out: u64,
     /// Some failures were past a limit, and were not read.
@@ -64,6 +70,12 @@ impl Run {
             .map(of)
             .max()
             .unwrap_or(Gravity::Nothing)
+    }
+
+    /// How many hosts the job has, as far as the log shows.
+    pub fn host_count(&self) -> usize {
+        let named = self.hosts.keys().filter(|host| !host.is_empty()).count();
+        named.max(self.nodes.unwrap_or(0) as usize)
     }
 
     pub fn rank_host(&self, rank: u32) -> Option<&String> {
@@ -101,7 +113,15 @@ impl Run {
     ) {
         self.signs.extend(&message.signs);
         let host = fields.name("host").or(printer.host.clone());
-        if (message.library == "nccl" || fields.text("host").is_some())
+        if let Some((name, value)) = fields.name("variable").zip(fields.name("value"))
+            && self.variables.len() < MAX_VARIABLES
+        {
+            self.variables.insert(format!("{name}={value}"));
+        }
+        let is_of_host = ["host", "software", "variable"]
+            .iter()
+            .any(|name| fields.text(name).is_some());
+        if (message.library == "nccl" || is_of_host)
             && let Some(facts) = self.host_mut(host.as_deref().unwrap_or_default())
         {
             facts.add(fields, line);
@@ -181,7 +201,18 @@ impl Run {
         self.ranks = self.ranks.max(other.ranks);
         self.nodes = self.nodes.max(other.nodes);
         self.signs.extend(other.signs);
+        let room = MAX_VARIABLES - self.variables.len();
+        self.variables
+            .extend(other.variables.into_iter().take(room));
+        self.benchmark.absorb(other.benchmark);
         self.has_worked |= other.has_worked;
+        let times = [&self.last_work, &other.last_work].map(|work| work.as_ref()?.time());
+        if self.last_work.is_none()
+            || LogTime::between(times[0], times[1]).is_some_and(|time| time.is_positive())
+        {
+            self.last_work = other.last_work;
+        }
+        self.last_start_up_line = self.last_start_up_line.max(other.last_start_up_line);
         self.left_out += other.left_out;
         self.is_cut |= other.is_cut;
     }

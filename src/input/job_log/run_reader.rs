@@ -5,7 +5,7 @@ use std::{collections::VecDeque, net::IpAddr, sync::Arc};
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    Failure, Identity, LogFile, Mention, Place, Process, Run,
+    Failure, Identity, LogFile, Meaning, Mention, Place, Process, Run,
     cleaning::CleanText,
     fields::{Fields, pci_address},
     groups::{Groups, Kept, Life, Moment, SIGNS_OF_LIFE, can_be_outlived},
@@ -21,7 +21,6 @@ use crate::catalog::{
 
 /// How far apart the lines of one error may stand, with other ranks' output between.
 pub(super) const MAX_LINES_APART: u64 = 64;
-const MAX_LAST_LINE_BYTES: usize = 300;
 
 pub(super) struct RunReader {
     pub file: Arc<LogFile>,
@@ -110,7 +109,7 @@ impl RunReader {
             };
             self.run.processes.push(Process {
                 identity,
-                last_line: None,
+                ..Process::default()
             });
             self.start_up_lines.push(0);
         }
@@ -118,20 +117,45 @@ impl RunReader {
     }
 
     pub fn note_line(&mut self, process: usize, line: u64, shape: u64, text: &[u8]) {
-        let last = self.run.processes[process]
-            .last_line
-            .get_or_insert_with(|| LastLine {
-                place: Place {
-                    file: self.file.clone(),
-                    line,
-                },
-                shape,
-                raw: Vec::new(),
-            });
-        (last.place.line, last.shape) = (line, shape);
-        last.raw.clear();
-        last.raw
-            .extend_from_slice(&text[..text.len().min(MAX_LAST_LINE_BYTES)]);
+        LastLine::set(
+            &mut self.run.processes[process].last_line,
+            &self.file,
+            line,
+            shape,
+            text,
+        );
+    }
+
+    pub fn note_work(&mut self, line: u64, text: &[u8]) {
+        self.timeline.life.work += 1;
+        self.timeline.has_worked = true;
+        LastLine::set(&mut self.run.last_work, &self.file, line, 0, text);
+    }
+
+    /// A benchmark prints a row when it has worked for a while, so one is enough.
+    pub fn note_row(&mut self, line: u64, text: &[u8]) {
+        self.timeline.life.work += SIGNS_OF_LIFE;
+        self.note_work(line, text);
+    }
+
+    /// Reads a line of bare numbers as a row of the benchmark's table, if one has begun.
+    pub fn add_row(&mut self, text: &[u8], message: &[u8], line: u64) {
+        if !self.run.benchmark.awaits_rows() || !message.first().is_some_and(u8::is_ascii_digit) {
+            return;
+        }
+        let place = || Place {
+            file: self.file.clone(),
+            line,
+        };
+        let quoted = || {
+            let mut row = Failure::of_line(Meaning::unexplained(), place());
+            row.quote = CleanText::of(text).quote(0);
+            self.preface.iter().for_each(|preface| row.inherit(preface));
+            row
+        };
+        if self.run.benchmark.add_numbers(message, quoted) {
+            self.note_row(line, text);
+        }
     }
 
     pub fn note_start_up(&mut self, process: usize, line: u64) {
@@ -340,6 +364,7 @@ impl RunReader {
             self.run.ties.learn(&process.identity);
         }
         self.run.has_worked = self.timeline.has_worked;
+        self.run.last_start_up_line = self.timeline.last_start_up_line;
         self.run.left_out = self.groups.left_out;
         self.run.is_cut = self.groups.is_cut;
         self.run

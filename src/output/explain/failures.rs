@@ -7,9 +7,11 @@ use strum::IntoEnumIterator;
 
 use super::{GENERATED, Section};
 use crate::catalog::{
-    FailureClass, Rule, fill,
+    FailureClass, Rule,
+    causes::{self, Cause},
     verbs::{self, Status},
 };
+use crate::diagnose::in_general;
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct ClassEntry {
@@ -38,27 +40,15 @@ pub(super) struct StatusEntry {
     meaning: &'static str,
 }
 
-/// A text of the catalogue as it reads without a log to take names from.
-fn in_general(text: &str) -> String {
-    fill(text, |word| {
-        let words = match word {
-            "peer" => "the peer",
-            "common_peer" => "One peer",
-            "adapter" => "the adapter",
-            "gid_index" => "N",
-            "subnets" => "by their GIDs",
-            _ => "the host",
-        };
-        words.into()
-    })
-}
-
 impl ClassEntry {
     pub fn new(class: FailureClass) -> Self {
-        let causes = class.causes().iter().map(|cause| CauseEntry {
-            summary: in_general(&cause.text.summary),
-            check: in_general(&cause.text.check),
-        });
+        let causes = causes::of_class(class)
+            .into_iter()
+            .map(Cause::text)
+            .map(|text| CauseEntry {
+                summary: in_general(&text.summary),
+                check: in_general(&text.check),
+            });
         Self {
             name: class,
             meaning: class.meaning(),

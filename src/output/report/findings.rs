@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use super::{cards::Card, contents::Contents, plots, prose::foldable, scene::Scene};
 use crate::{
     diagnose::{Confidence, Finding, NotChecked},
-    output::text::clean,
+    output::{digest, text::clean},
     types::words,
 };
 
@@ -23,6 +23,17 @@ pub(super) fn of_job(contents: &Contents, cards: &[Card], scenes: &[Scene]) -> M
         p { (clean(&inquiry.story())) }
         @if let Some(first) = &inquiry.first_failure {
             p { (clean(&first.place)) " reads: " code { (clean(&first.text)) } }
+        }
+        @if inquiry.errors.len() > 1 {
+            h2 { "The log's errors" }
+            ul {
+                @for error in digest::shown(&inquiry.errors) {
+                    li {
+                        span.quiet { (clean(&error.when)) " " (clean(&digest::who(error))) } " "
+                        code { (clean(&error.message)) } (digest::remark(error))
+                    }
+                }
+            }
         }
         @if inquiry.shows_causes() {
             h2 { "Likely causes" }

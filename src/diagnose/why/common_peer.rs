@@ -1,0 +1,59 @@
+//! The peer that most of the failing hosts name.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use itertools::Itertools;
+
+use crate::{
+    catalog::FailureClass,
+    input::{Failure, Mention},
+    types::hostlist::short,
+};
+
+/// Both neighbours of a dead host in a ring name it.
+const FEWEST_ACCUSERS: usize = 2;
+
+pub(super) struct CommonPeer {
+    pub mention: Mention,
+    pub name: String,
+    pub accusers: Vec<String>,
+}
+
+impl CommonPeer {
+    pub fn among(failures: &[&Failure]) -> Option<Self> {
+        let class = failures.first()?.class()?;
+        if !matches!(
+            class,
+            FailureClass::RetryExceeded | FailureClass::PeerExited
+        ) {
+            return None;
+        }
+        let mut peers: HashMap<String, (&Mention, BTreeSet<String>)> = HashMap::new();
+        let mut hosts = HashSet::new();
+        for failure in failures.iter().filter(|failure| failure.is(class)) {
+            if let Some(host) = &failure.local.host
+                && let Some(peer) = failure.peer.name()
+                && !failure.local.is_same_host(&failure.peer)
+            {
+                hosts.insert(short(host));
+                peers
+                    .entry(peer)
+                    .or_insert((&failure.peer, BTreeSet::new()))
+                    .1
+                    .insert(short(host));
+            }
+        }
+        let most_named = peers
+            .into_iter()
+            .max_set_by_key(|(_, (_, accusers))| accusers.len());
+        let (name, (mention, accusers)) = most_named.into_iter().exactly_one().ok()?;
+        // The peer's own complaints do not count against it.
+        let others = hosts.iter().filter(|host| **host != short(&name)).count();
+        let is_common = accusers.len() >= FEWEST_ACCUSERS && 2 * accusers.len() > others;
+        is_common.then(|| Self {
+            mention: mention.clone(),
+            name,
+            accusers: accusers.into_iter().collect(),
+        })
+    }
+}
