@@ -3,7 +3,8 @@
 
 Each folder is the source of NCCL, UCX, Open MPI or libfabric. Each distinct format in it is filled with plausible
 values, gets the library's prefix, and is given to why as a log of its own. The shares say whether why found an error
-and gave it a class, not whether the class is right. -v lists every line with its result.
+and gave it a class, not whether the class is right. The last share leaves out the class `hang`, which says that
+nothing in the log failed. -v lists every line with its result.
 """
 
 import json
@@ -41,7 +42,7 @@ ERRORS = [
 WORDS = [
     (r"wc_?status_?str", "transport retry counter exceeded"),
     (r"rdma_event_str", "RDMA_CM_EVENT_UNREACHABLE"),
-    (r"(dev|device|hca|ca|ibv|nic|domain)\w*(\.|->)?name|^(hca|device|dev)$", "mlx5_0"),
+    (r"(dev|device|hca|ca|ibv|nic|domain)\w*(\[\w+\])?(\.|->)?name|^(hca|device|dev)$", "mlx5_0"),
     (r"(peer|remote|proc).*host", "node02"),
     (r"host|nodename", "node01"),
     (r"name_print", "[[4242,1],0]"),
@@ -193,7 +194,8 @@ def calls(folder: Path, names: str) -> Iterator[Call]:
 
 def expand(argument: str) -> list[str]:
     """UCX names an interface with a macro that stands for several arguments."""
-    return ["device", "port", '"IB"'] if argument.startswith("UCT_IB_IFACE_ARG") else [argument]
+    several = {"UCT_IB_IFACE_ARG": ["device", "port", '"IB"'], "UCT_TL_RESOURCE_DESC_ARG": ['"rc_mlx5"', "device"]}
+    return several.get(argument.partition("(")[0], [argument])
 
 
 def nccl(folder: Path) -> Iterator[Case]:
@@ -297,7 +299,11 @@ def judge(log: str) -> Result:
 
 
 def row(name: str, results: list[Result]) -> str:
-    counts = [sum(result.is_found for result in results), sum(result.kind is not None for result in results)]
+    counts = [
+        sum(result.is_found for result in results),
+        sum(result.kind is not None for result in results),
+        sum(result.kind not in (None, "hang") for result in results),
+    ]
     return f"{name:<20}{len(results):>8}" + "".join(f"{count / max(len(results), 1):>10.1%}" for count in counts)
 
 
@@ -327,7 +333,7 @@ def main() -> None:
     if not folders:
         sys.exit(__doc__)
     libraries = [recognise(folder) for folder in folders]
-    rows = [f"{'library':<20}{'formats':>8}{'found':>10}{'classed':>10}"]
+    rows = [f"{'library':<20}{'formats':>8}{'found':>10}{'classed':>10}{'not hang':>10}"]
     with ProcessPoolExecutor(2) as pool:
         for library, folder in zip(libraries, folders, strict=True):
             rows += score(library, folder, pool, "-v" in sys.argv)
