@@ -54,7 +54,7 @@ pub(crate) enum Sign {
     OfStack,
     // Addresses.
     LinkLocalGids,
-    #[strum(message = "the GIDs are IP addresses")]
+    #[strum(message = "both ends have routable addresses")]
     RoutableGids,
     EmptyGid,
     OtherSubnet,
@@ -93,6 +93,7 @@ pub(crate) enum Sign {
     LoadLibrary,
     SharedMemory,
     FileWrite,
+    CpuBinding,
     /// The error is the application's or the GPU's, and no connection's.
     OwnError,
     // How a process ended, or what it did not do.
@@ -107,6 +108,8 @@ pub(crate) enum Sign {
     OddRank,
     #[strum(message = "every rank waited")]
     AllRanksWaited,
+    /// The error names a variable to set.
+    Advice,
     /// The message brings a cause of its own.
     ReasonLogged,
     // What captures rule out.

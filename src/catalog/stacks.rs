@@ -11,6 +11,8 @@ use super::built_in;
 pub(crate) struct Stack {
     /// Also the `library` of its messages.
     pub name: String,
+    /// What a sentence calls it.
+    pub title: String,
     /// Words that mark a line as its own.
     words: Vec<String>,
     /// What makes it say more.

@@ -144,7 +144,7 @@ fn lost_packets_on_roce_are_not_cleared_by_two_sound_hosts() {
         &two_hosts(Tree::roce(1), |tree| tree),
         &completion("gpu01", "gpu02", 12, ""),
     );
-    assert_unconfirmed(&answer, "loses packets");
+    assert_unconfirmed(&answer, "GID");
 }
 
 #[test]

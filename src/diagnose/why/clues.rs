@@ -1,12 +1,16 @@
 //! The facts of a whole log that its causes depend on.
 
-use std::{collections::BTreeSet, net::IpAddr};
+use std::{collections::BTreeSet, net::IpAddr, sync::LazyLock};
 
 use itertools::Itertools;
+use regex::bytes::Regex;
 
 use super::{common_peer::CommonPeer, names::Names, slowness};
 use crate::{
-    catalog::{FailureClass, Sign, Stack},
+    catalog::{
+        FailureClass, Sign, Stack,
+        messages::{Role, compile},
+    },
     input::{BenchmarkTool, Failure, Run, Software},
     types::{commonest, hostlist::short, words},
 };
@@ -70,6 +74,9 @@ impl Clues {
         );
         clues.signs.extend(&run.signs);
         clues.names.stack = stack(first, run);
+        clues.names.advised =
+            advised_variable(&first.quote.message).filter(|_| first.role() != Role::Slowness);
+        clues.note(Sign::Advice, clues.names.advised.is_some());
         clues.add_job(first, run);
         clues.add_interfaces(first, run);
         clues.add_link_layer(first, run);
@@ -274,6 +281,21 @@ fn stack(first: &Failure, run: &Run) -> Option<&'static Stack> {
         .or_else(of_errors)
         .or_else(of_facts)
         .or(own)
+}
+
+/// A variable that an error tells its reader to set, other than for more output.
+fn advised_variable(error: &str) -> Option<String> {
+    static ADVICE: LazyLock<Regex> = LazyLock::new(|| {
+        compile(
+            r"\b(?:set|setting|try|increas\w+|raise|export|use|using)\b[^.]{0,40}?\b(?-i:((?:NCCL|UCX|FI|GLOO|NVSHMEM|MC|MPICH|MV2|I_MPI|PSM[23]?|CCL)_[A-Z_0-9]+))",
+        )
+    });
+    let names = ADVICE
+        .captures_iter(error.as_bytes())
+        .map(|found| String::from_utf8_lossy(&found[1]).into_owned());
+    names
+        .into_iter()
+        .find(|name| !name.contains("DEBUG") && !name.contains("LOG"))
 }
 
 /// Docker names a container by 12 hex digits, and Kubernetes a pod by several words.

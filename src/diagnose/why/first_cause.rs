@@ -129,14 +129,22 @@ pub(super) fn outlived(run: &Run) -> Option<Failure> {
     earliest(run.failures.iter().filter(is_telling)).cloned()
 }
 
-/// A library's own error about an adapter that it then did without.
+/// NCCL did without RDMA, and either calls that an error or was told which adapters to use.
 pub(super) fn unusable_adapter(run: &Run) -> Option<Failure> {
-    let is_error = |failure: &&Failure| {
-        failure.is(FailureClass::SocketFallback) && failure.meaning.has_error_level
+    let is_asked_for = run
+        .variables
+        .iter()
+        .any(|variable| variable.starts_with("NCCL_IB_HCA="));
+    let is_telling = |failure: &&Failure| {
+        failure.is(FailureClass::SocketFallback)
+            && (failure.meaning.has_error_level || is_asked_for)
     };
-    let mut first = earliest(run.failures.iter().filter(is_error))?.clone();
-    (first.meaning.role, first.meaning.class) = (Role::Warning, Some(FailureClass::NoDevice));
-    (run.nodes != Some(1)).then_some(first)
+    let has_rdma = run
+        .hosts
+        .values()
+        .any(|facts| facts.chose_rdma || facts.has_rdma_channel);
+    let first = earliest(run.failures.iter().filter(is_telling))?;
+    (run.nodes != Some(1) && !has_rdma).then(|| first.clone())
 }
 
 /// The last resort. A warning counts only if it is the network's, and the job did not get past it.

@@ -15,6 +15,8 @@ pub(super) struct Names {
     pub stack: Option<&'static Stack>,
     pub socket_host: Option<String>,
     pub versions: Option<String>,
+    /// The variable that the error names.
+    pub advised: Option<String>,
     pub gid_index: Option<u32>,
     pub subnets: Option<String>,
     pub common_peer: Option<String>,
@@ -84,6 +86,8 @@ impl Names {
                 .versions
                 .clone()
                 .unwrap_or_else(|| "as the log shows".into()),
+            "library" => self.stack.map_or("a library", |stack| &stack.title).into(),
+            "advised" => self.advised.clone().unwrap_or_else(|| "a variable".into()),
             "debug" => setting(|stack| &stack.debug, "the library's debug output"),
             "devices" => setting(|stack| &stack.devices, "the program's list of adapters"),
             "gid_option" => setting(|stack| &stack.gid_index, "the program's setting for it"),

@@ -26,7 +26,8 @@ pub(super) fn last_before_hang(run: &Run) -> Option<&LastLine> {
     let is_one_process = run.processes.len() <= 1
         && run.ranks <= Some(1)
         && run.failures.iter().all(|own| own.role() == Role::Slowness);
-    if run.benchmark.is_finished || is_one_process && run.benchmark.tool.is_none() {
+    let is_excerpt = run.benchmark.best.is_some() && !run.benchmark.has_start;
+    if run.benchmark.is_finished || is_excerpt || is_one_process && run.benchmark.tool.is_none() {
         return None;
     }
     if let Some(work) = run

@@ -17,6 +17,8 @@ pub(crate) struct Benchmark {
     /// The line with the average that ends a table.
     pub average: Option<Box<Failure>>,
     pub is_finished: bool,
+    /// The log has the start of nccl-tests, so it is no excerpt of a table.
+    pub has_start: bool,
     pub gpu: Option<String>,
     /// The rate of the slowest adapter, where NCCL gives it.
     pub adapter_gbps: Option<f64>,
@@ -50,6 +52,7 @@ impl Benchmark {
         {
             self.adapter_gbps = Some(self.adapter_gbps.unwrap_or(f64::MAX).min(megabits / 1000.0));
         }
+        self.has_start |= fields.text("start").is_some();
         self.is_both_ways |= fields.text("both_ways").is_some();
         self.is_software |= fields.text("soft_adapter").is_some();
         if fields.text("nccl_tests").is_some() {

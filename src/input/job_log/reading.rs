@@ -22,11 +22,12 @@ static PYTHON_FRAME: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-/// A frame as gdb, glibc, glog, PyTorch, UCX, Open MPI, Java and the kernel print them.
+/// A frame as gdb, glibc, glog, PyTorch, UCX, Open MPI, MPICH, Java and the kernel print them.
 static NATIVE_FRAME: LazyLock<Regex> = LazyLock::new(|| {
     compile(concat!(
         r"\A(?:(?:frame )?#\d+[ :]|@ +0x|at [\w./$]+(?::\d+|\()|(?:\[ ?\d+\] ?|\d+ +)?(?:0x[0-9a-f]{6,} +\S+\(",
         r"|[^\s(]+\([^\s)]*\+0x[0-9a-f]+\)|/\S+\[0x)|(?:\? )?[\w.]+\+0x[0-9a-f]+/0x)",
+        r"|\A\w+\(\d+\)\.*:\s*(?:$|P?MPI_\w+\(.*\) failed\s*$)",
     ))
 });
 

@@ -54,6 +54,14 @@ impl Words {
                 );
             }
         }
+        // The source file says what the library was doing, where the message does not.
+        of_message += "    ";
+        for source in prefix.split(' ').filter(|token| token.contains(".c")) {
+            push_words(
+                source.rsplit('/').next().unwrap_or_default(),
+                &mut of_message,
+            );
+        }
         let stack = Stack::of_words(of_message.split(' ').chain(of_sources.split(' ')));
         Self { of_message, stack }
     }
