@@ -168,33 +168,59 @@ struct Anchors {
     owners: Vec<usize>,
 }
 
-static ANCHORS: LazyLock<Anchors> = LazyLock::new(|| {
-    let mut words = Vec::new();
-    let mut owners = Vec::new();
-    for (index, message) in all().iter().enumerate() {
-        for anchor in &message.anchors {
-            words.push(anchor);
-            owners.push(index);
+static ANCHORS: LazyLock<Anchors> = LazyLock::new(|| Anchors::of(|role| role != Role::Detail));
+/// Details have common words for anchors, and are looked for in errors alone.
+static ANCHORS_OF_DETAILS: LazyLock<Anchors> =
+    LazyLock::new(|| Anchors::of(|role| role == Role::Detail));
+
+impl Anchors {
+    fn of(is_wanted: fn(Role) -> bool) -> Self {
+        let mut words = Vec::new();
+        let mut owners = Vec::new();
+        for (index, message) in all()
+            .iter()
+            .enumerate()
+            .filter(|(_, message)| is_wanted(message.role))
+        {
+            for anchor in &message.anchors {
+                words.push(anchor);
+                owners.push(index);
+            }
         }
+        let finder = AhoCorasick::builder()
+            .ascii_case_insensitive(true)
+            .kind(Some(AhoCorasickKind::DFA))
+            .build(words)
+            .expect("the built-in anchors are few");
+        Self { finder, owners }
     }
-    let finder = AhoCorasick::builder()
-        .ascii_case_insensitive(true)
-        .kind(Some(AhoCorasickKind::DFA))
-        .build(words)
-        .expect("the built-in anchors are few");
-    Anchors { finder, owners }
-});
+
+    fn messages_in(&self, text: &[u8]) -> Vec<&'static Message> {
+        // This search is the faster, and most texts have no anchor.
+        if !self.finder.is_match(text) {
+            return Vec::new();
+        }
+        let anchors = self.finder.find_overlapping_iter(text);
+        let mut places = anchors
+            .map(|anchor| self.owners[anchor.pattern().as_usize()])
+            .collect_vec();
+        places.sort_unstable();
+        places.dedup();
+        places.into_iter().map(|place| &all()[place]).collect()
+    }
+}
 
 pub(crate) fn all() -> &'static [Message] {
     &MESSAGES
 }
 
-/// The messages that `text` may hold, as indexes into `all()`. One can come several times.
-pub(crate) fn candidates(text: &[u8]) -> impl Iterator<Item = usize> {
-    let Anchors { finder, owners } = &*ANCHORS;
-    finder
-        .find_overlapping_iter(text)
-        .map(|anchor| owners[anchor.pattern().as_usize()])
+/// The messages that `text` may hold, but for details, in the order in which they win.
+pub(crate) fn candidates(text: &[u8]) -> Vec<&'static Message> {
+    ANCHORS.messages_in(text)
+}
+
+pub(crate) fn candidate_details(text: &[u8]) -> Vec<&'static Message> {
+    ANCHORS_OF_DETAILS.messages_in(text)
 }
 
 /// The messages that can add to an earlier failure of this library.

@@ -1,7 +1,8 @@
 //! What an error means in any library: the marks of a failure, the operation that failed, and its errno.
 
-use std::{ops::Range, sync::LazyLock};
+use std::sync::LazyLock;
 
+use foldhash::HashMap;
 use itertools::Itertools;
 use serde::Deserialize;
 
@@ -92,6 +93,35 @@ struct File {
 
 static FILE: LazyLock<File> = LazyLock::new(|| built_in(include_str!("operations.toml")));
 
+/// What a word is to each operation, with a bit for each in the order of the file.
+#[derive(Clone, Copy, Default)]
+struct Parts {
+    verb: u64,
+    /// It is a verb that needs no object.
+    whole: u64,
+    object: u64,
+    unless: u64,
+}
+
+static PARTS: LazyLock<HashMap<&str, Parts>> = LazyLock::new(|| {
+    let mut parts: HashMap<&str, Parts> = HashMap::default();
+    for (place, operation) in operations().iter().enumerate() {
+        let bit = 1 << place;
+        for word in &operation.verbs {
+            let part = parts.entry(word).or_default();
+            part.verb |= bit;
+            part.whole |= if operation.objects.is_empty() { bit } else { 0 };
+        }
+        for word in &operation.objects {
+            parts.entry(word).or_default().object |= bit;
+        }
+        for word in &operation.unless {
+            parts.entry(word).or_default().unless |= bit;
+        }
+    }
+    parts
+});
+
 pub(crate) fn marks() -> &'static Marks {
     &FILE.marks
 }
@@ -106,29 +136,33 @@ pub(crate) fn errnos() -> &'static [Errno] {
 
 impl Operation {
     pub fn in_words(words: &[&str], is_of_network: bool) -> Option<&'static Self> {
-        let applies = |operation: &&Self| is_of_network || operation.is_general;
+        let parts = words
+            .iter()
+            .map(|word| PARTS.get(word).copied().unwrap_or_default())
+            .collect_vec();
+        let mut fitting = 0;
+        for (place, word) in parts.iter().enumerate().filter(|(_, word)| word.verb != 0) {
+            let near = &parts[place.saturating_sub(MAX_WORDS_APART)
+                ..parts.len().min(place + MAX_WORDS_APART + 1)];
+            let objects = near
+                .iter()
+                .fold(word.whole, |all, other| all | other.object);
+            let ruled_out = near.iter().fold(0, |all, other| all | other.unless);
+            fitting |= word.verb & objects & !ruled_out;
+        }
+        let fits = |(place, operation): &(usize, &Self)| {
+            fitting >> place & 1 == 1 && (is_of_network || operation.is_general)
+        };
         operations()
             .iter()
-            .filter(applies)
-            .find(|operation| operation.is_in(words))
+            .enumerate()
+            .find(fits)
+            .map(|(_, operation)| operation)
     }
 
     /// Of a call of libibverbs, such as `reg_mr`.
     pub fn of_call(name: &str) -> Option<&'static Self> {
         Self::in_words(&name.split('_').collect_vec(), true)
-    }
-
-    fn is_in(&self, words: &[&str]) -> bool {
-        let has = |list: &[String], word: &str| list.iter().any(|own| own == word);
-        words
-            .iter()
-            .positions(|word| has(&self.verbs, word))
-            .any(|verb| {
-                let near: Range<usize> = verb.saturating_sub(MAX_WORDS_APART)
-                    ..words.len().min(verb + MAX_WORDS_APART + 1);
-                let is_near = |list| words[near.clone()].iter().any(|word| has(list, word));
-                (self.objects.is_empty() || is_near(&self.objects)) && !is_near(&self.unless)
-            })
     }
 }
 

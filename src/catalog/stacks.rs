@@ -1,7 +1,8 @@
 //! The communication stacks, each with the settings that a check should name.
 
-use std::{collections::HashMap, sync::LazyLock};
+use std::sync::LazyLock;
 
+use foldhash::HashMap;
 use serde::Deserialize;
 
 use super::built_in;
@@ -35,7 +36,7 @@ static STACKS: LazyLock<Vec<Stack>> =
 
 /// For each word, the place of its stack.
 static BY_WORD: LazyLock<HashMap<&str, usize>> = LazyLock::new(|| {
-    let mut places = HashMap::new();
+    let mut places = HashMap::default();
     for (place, stack) in STACKS.iter().enumerate() {
         places.extend(stack.words.iter().map(|word| (word.as_str(), place)));
     }

@@ -10,7 +10,7 @@ use crate::{
 
 pub const OOM: &str =
     "[rank3]: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB.\n";
-const WORK: &str = "step 100 loss 1.5\nstep 101 loss 1.4\nstep 102 loss 1.3\n";
+pub const WORK: &str = "step 100 loss 1.5\nstep 101 loss 1.4\nstep 102 loss 1.3\n";
 
 pub fn warn(host: &str, message: &str) -> String {
     format!("{host}:41:77 [0] transport/net_ib.cc:2466 NCCL WARN {message}\n")
@@ -52,12 +52,12 @@ pub fn ask(tree: &Tree, arguments: &str) -> Value {
     answer
 }
 
-fn why(log: &str) -> Value {
+pub fn why(log: &str) -> Value {
     ask(Tree::empty().write("log", log.as_bytes()), "log")
 }
 
 /// `exit class host adapter > peer`, with `-` for what is not known.
-fn brief(answer: &Value) -> String {
+pub fn brief(answer: &Value) -> String {
     let first = &answer["first_failure"];
     let [class, host, adapter, peer] =
         ["class", "host", "adapter", "peer"].map(|key| first[key].as_str().unwrap_or("-"));

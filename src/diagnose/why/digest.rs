@@ -63,7 +63,7 @@ fn distinct<'a>(run: &'a Run, first: Option<&'a Failure>) -> Vec<&'a Failure> {
             earliest(all.clone().filter(|failure| !failure.is_outlived)).or_else(|| earliest(all));
         // Reasons for slowness are no errors, nor are warnings without a failure after them.
         let is_error = |failure: &&Failure| match failure.role() {
-            Role::Slowness => false,
+            Role::Slowness if !failure.meaning.has_error_level => false,
             _ => first.is_some_and(|first| first.group != group),
         };
         others.extend(chosen.filter(is_error));
@@ -76,8 +76,10 @@ fn distinct<'a>(run: &'a Run, first: Option<&'a Failure>) -> Vec<&'a Failure> {
     } else {
         others.sort_by_key(|failure| (since_start(failure).is_none(), since_start(failure)));
     }
-    let is_error =
-        |first: &&Failure| run.tallies.contains_key(&first.group) && first.role() != Role::Slowness;
+    let is_error = |first: &&Failure| {
+        run.tallies.contains_key(&first.group)
+            && (first.role() != Role::Slowness || first.meaning.has_error_level)
+    };
     first.filter(is_error).into_iter().chain(others).collect()
 }
 
@@ -117,7 +119,7 @@ fn standing(failure: &Failure, first: &Failure) -> Standing {
         _ if failure.group == first.group => Standing::First,
         _ if failure.is_outlived => Standing::Survived,
         Role::Echo => Standing::Echo,
-        Role::Warning => Standing::Warning,
+        Role::Warning | Role::Slowness => Standing::Warning,
         Role::Consequence if first.role() != Role::Consequence => Standing::Follows,
         _ if failure.is(FailureClass::RetryExceeded)
             && first.proves() == Some(Rule::RankFailed) =>

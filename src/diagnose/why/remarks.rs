@@ -22,6 +22,12 @@ pub(super) fn gaps(story: &Story) -> Vec<String> {
             "the log has more failures than are followed, so the later ones were left out".into(),
         );
     }
+    if log.run().left_out > 0 {
+        let lines = words::count(log.run().left_out, "line");
+        gaps.push(format!(
+            "the log has more distinct errors than are kept, so {lines} are in no group"
+        ));
+    }
     if log.is_of_earlier_run() {
         gaps.push("the log goes on with a later run, which did not fail in this way".into());
     }
@@ -34,12 +40,6 @@ pub(super) fn asides(story: &Story) -> Vec<String> {
     let mut asides = Vec::new();
     if !log.passed_over.is_empty() {
         asides.push(format!("passed over: {}", words::list(&log.passed_over)));
-    }
-    if log.run().left_out > 0 {
-        let lines = words::count(log.run().left_out, "line");
-        asides.push(format!(
-            "the log has more distinct errors than are kept, so {lines} are in no group"
-        ));
     }
     let is_error = |failure: &&Failure| failure.role() != Role::Slowness;
     if !log.is_of_earlier_run()

@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 use super::inquiry::LastOutput;
 use crate::{
     catalog::{Sign, messages::Role},
-    input::{Failure, LastLine, LogTime, Run},
+    input::{LastLine, LogTime, Run},
 };
 
 /// A job that has printed so many lines since its start-up has got past it.
@@ -43,16 +43,8 @@ pub(super) fn last_before_hang(run: &Run) -> Option<&LastLine> {
         .iter()
         .filter_map(|process| process.last_line.as_ref());
     let last = last_lines.max_by_key(|last| last.place.line)?;
-    let is_warning =
-        |failure: &&Failure| failure.role() == Role::Warning && failure.is_of_network();
-    let warning = run
-        .failures
-        .iter()
-        .rfind(is_warning)
-        .map(|warning| warning.place.line);
     let is_in_start_up = run
         .last_start_up_line
-        .max(warning)
         .is_some_and(|line| last.place.line <= line + LINES_PAST_START_UP);
     let has_begun =
         run.benchmark.tool.is_some() || stop.is_some() && run.last_start_up_line.is_some();

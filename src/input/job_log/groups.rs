@@ -86,7 +86,6 @@ impl Groups {
             };
             if self.all.len() >= limit {
                 self.left_out += 1;
-                self.is_cut |= matches!(meaning.role, Role::Failure | Role::Unexplained);
                 return None;
             }
         }

@@ -42,7 +42,9 @@ impl<'a> JsonLine<'a> {
             ["[rank", &self.rank, "]: "],
         ] {
             if !value.is_empty() && !value.contains(['\n', '\r', ']']) {
-                out.extend([before, value, after].iter().flat_map(|part| part.bytes()));
+                for part in [before, value, after] {
+                    out.extend_from_slice(part.as_bytes());
+                }
             }
         }
         out.extend_from_slice(match self.level {

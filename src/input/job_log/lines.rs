@@ -1,6 +1,6 @@
 //! Gives back the lines that a program printed, from what container runtimes, mail and pastes made of them.
 
-use std::ops::Range;
+use std::{mem, ops::Range};
 
 use super::{json_lines::JsonLine, wrapping::Wrapping};
 
@@ -37,6 +37,8 @@ struct Joiner {
     begun: [Begun; 2],
     /// Docker ends each whole line with a newline, which collectors of logs take off.
     marks_line_ends: bool,
+    /// Room for the prefix of a line of JSON.
+    prefix: Vec<u8>,
 }
 
 impl Lines {
@@ -48,6 +50,7 @@ impl Lines {
                 line_ends: 0,
             },
             begun: Default::default(),
+            prefix: Vec::new(),
             marks_line_ends: block.starts_with(b"{") && has_docker_line_end(block),
         };
         let mut lines = split(block).peekable();
@@ -93,10 +96,11 @@ impl Lines {
 
 impl Joiner {
     fn add(&mut self, line: &[u8]) {
+        let mut prefix = mem::take(&mut self.prefix);
         if line.starts_with(b"{\"")
             && let Some(json) = JsonLine::of(line)
         {
-            let mut prefix = Vec::new();
+            prefix.clear();
             json.write_prefix(&mut prefix);
             let is_whole =
                 json.text.ends_with('\n') || json.stream.is_empty() || !self.marks_line_ends;
@@ -113,6 +117,7 @@ impl Joiner {
         } else {
             self.add_part(0, b"", line, true);
         }
+        self.prefix = prefix;
     }
 
     fn add_part(&mut self, stream: usize, prefix: &[u8], text: &[u8], is_last: bool) {

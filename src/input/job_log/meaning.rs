@@ -19,6 +19,8 @@ static INNOCENT: LazyLock<Regex> = LazyLock::new(|| compile(&operations::marks()
 static PASSING: LazyLock<Regex> = LazyLock::new(|| compile(&operations::marks().passing));
 static PYTHON_WARNING: LazyLock<Regex> = LazyLock::new(|| compile(r"(?-i:[a-z]Warning): "));
 
+const OF_A_LIBRARY: &str = "the error comes from a communication library";
+
 /// An errno in words, by name or as a number. After `error` or `status`, a positive one is seldom an errno.
 static ERRNO: LazyLock<Regex> = LazyLock::new(|| {
     compile(concat!(
@@ -210,6 +212,7 @@ impl Meaning {
                 return;
             }
             let is_own_fault = operation.class == FailureClass::NotRdma;
+            let is_in_doubt = is_of_network && !operation.signs.contains(&Sign::SharedMemory);
             *self = Self {
                 role: if is_own_fault {
                     Role::Application
@@ -219,7 +222,10 @@ impl Meaning {
                 class: Some(operation.class),
                 text: &operation.meaning,
                 predicate: operation.predicate.as_deref(),
-                doubt: operation.doubt.as_deref(),
+                doubt: operation
+                    .doubt
+                    .as_deref()
+                    .or(is_in_doubt.then_some(OF_A_LIBRARY)),
                 signs: operation.signs.clone(),
                 ..Self::unexplained()
             };

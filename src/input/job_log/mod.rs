@@ -13,6 +13,7 @@ mod fields;
 mod files;
 mod groups;
 mod json_lines;
+mod layout;
 mod learning;
 mod level;
 mod lines;
@@ -35,7 +36,7 @@ mod timeline;
 mod words;
 mod wrapping;
 
-use std::{collections::HashMap, net::IpAddr};
+use std::{collections::HashMap, net::IpAddr, sync::OnceLock};
 
 use jiff::Timestamp;
 
@@ -69,6 +70,7 @@ pub(crate) struct JobLog {
     pub passed_over: Vec<String>,
     /// Files that could not be read to their end, each with the reason.
     pub unreadable: Vec<String>,
+    is_of_earlier_run: OnceLock<bool>,
 }
 
 impl JobLog {
@@ -90,6 +92,8 @@ impl JobLog {
     }
 
     pub fn is_of_earlier_run(&self) -> bool {
-        self.earlier.gravity() > self.latest.gravity()
+        *self
+            .is_of_earlier_run
+            .get_or_init(|| self.earlier.gravity() > self.latest.gravity())
     }
 }

@@ -1,15 +1,11 @@
 //! What launchers, container runtimes and loggers put before a message: who, when and how grave.
 //!
-//! This runs on every line of a log, so it is written by hand and allocates nothing.
-
-use std::hash::{BuildHasher, Hash, Hasher};
-
-use foldhash::fast::FixedState;
+//! This runs on every line with a new layout, so it is written by hand and allocates nothing.
 
 use super::{
     level::Level,
     scanning::{
-        after_word, blanks, ends_in_line_number, first_word, is_host_name, is_month_or_day,
+        after_word, blanks, digits, ends_in_line_number, first_word, is_host_name, is_month_or_day,
         is_source, is_time, is_year, next_word, trim_start, until, whole_number,
     },
 };
@@ -20,15 +16,15 @@ const MAX_PARTS: usize = 16;
 /// A logger's name and a thread's may stand between the time and the level.
 const MAX_WORDS_BEFORE_LEVEL: usize = 2;
 
-/// Who printed a line, as far as the line itself says.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+/// Who printed a line, as far as the line itself says. What it does not say is empty.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Printer<'a> {
     pub host: &'a [u8],
     pub address: &'a [u8],
-    pub rank: Option<u32>,
+    pub rank: &'a [u8],
     /// The number that `srun --label` gives.
-    pub task: Option<u32>,
-    pub pid: Option<u32>,
+    pub task: &'a [u8],
+    pub pid: &'a [u8],
 }
 
 #[derive(Clone, Copy, Default)]
@@ -51,14 +47,6 @@ enum Part {
     /// It belongs to the prefix only if a known part follows.
     OtherBracket(usize),
     OtherWord(usize),
-}
-
-impl Printer<'_> {
-    pub fn key(&self) -> u64 {
-        let mut hasher = FixedState::default().build_hasher();
-        self.hash(&mut hasher);
-        hasher.finish()
-    }
 }
 
 impl<'a> Prefix<'a> {
@@ -122,10 +110,10 @@ impl<'a> Prefix<'a> {
             return self.ray_worker(inside, length);
         }
         if let Some(number) = after_word(inside, b"rank") {
-            let Some(rank) = whole_number(trim_start(number, b" :=")) else {
+            let Some(rank) = digits(trim_start(number, b" :=")) else {
                 return Part::OtherBracket(length);
             };
-            self.printer.rank = self.printer.rank.or(Some(rank));
+            self.take_rank(rank);
             // PyTorch's `[Rank 3]` is a part of its message.
             return if number[0] == b' ' {
                 Part::OtherBracket(length)
@@ -134,10 +122,8 @@ impl<'a> Prefix<'a> {
             };
         }
         if after.starts_with(b"<std") && after.get(8) == Some(&b':') {
-            self.printer.rank = inside
-                .rsplit(|byte| *byte == b',')
-                .next()
-                .and_then(whole_number);
+            let rank = inside.rsplit(|byte| *byte == b',').next().and_then(digits);
+            self.printer.rank = rank.unwrap_or_default();
             return Part::Known(end + 1 + "<stdout>:".len());
         }
         if let Some(path) = inside.strip_prefix(b"pod/") {
@@ -165,7 +151,7 @@ impl<'a> Prefix<'a> {
         let mut part = Part::OtherBracket(length);
         for word in inside.split(|byte| matches!(byte, b' ' | b',')) {
             if let Some(pid) = word.strip_prefix(b"pid=") {
-                self.printer.pid = whole_number(pid);
+                self.printer.pid = digits(pid).unwrap_or_default();
                 part = Part::Known(length);
             } else if let Some(address) = word.strip_prefix(b"ip=") {
                 self.printer.address = address;
@@ -180,15 +166,15 @@ impl<'a> Prefix<'a> {
         let (Some(host), Some(second)) = (fields.next(), fields.next()) else {
             return false;
         };
-        let rank = second.strip_prefix(b"mpi_rank_").and_then(whole_number);
+        let rank = second.strip_prefix(b"mpi_rank_").and_then(digits);
         // Open MPI fills a pid up to five digits.
-        let pid = whole_number(second).filter(|_| second.len() >= 5 || fields.next().is_some());
+        let pid = digits(second).filter(|_| second.len() >= 5 || fields.next().is_some());
         if rank.or(pid).is_none() || !is_host_name(host) {
             return false;
         }
         self.printer.host = host;
-        self.printer.rank = self.printer.rank.or(rank);
-        self.printer.pid = pid;
+        self.take_rank(rank.unwrap_or_default());
+        self.printer.pid = pid.unwrap_or_default();
         true
     }
 
@@ -205,7 +191,7 @@ impl<'a> Prefix<'a> {
             self.has_time = true;
             return Part::Known(word.len() + self.after_time(word, after));
         }
-        if is_source(word) || self.printer.pid.is_some() && ends_in_line_number(word) {
+        if is_source(word) || !self.printer.pid.is_empty() && ends_in_line_number(word) {
             return Part::Known(word.len());
         }
         if let Some(level) = Level::of_word(word) {
@@ -261,6 +247,13 @@ impl<'a> Prefix<'a> {
         Part::Level(word.len())
     }
 
+    /// The outermost prefix has the job's own number.
+    fn take_rank(&mut self, rank: &'a [u8]) {
+        if self.printer.rank.is_empty() {
+            self.printer.rank = rank;
+        }
+    }
+
     fn take_level(&mut self, level: Level, word: &[u8]) -> Part {
         // In `INFO Error: ...` the second word is the message's.
         if self.level != Level::None && word.get(1).is_some_and(u8::is_ascii_lowercase) {
@@ -283,7 +276,7 @@ impl<'a> Prefix<'a> {
         let number = whole_number(trim_start(gpu, b"-"))?;
         let mut fields = word.rsplitn(3, |byte| *byte == b':');
         whole_number(fields.next()?)?;
-        let pid = whole_number(fields.next()?)?;
+        let pid = digits(fields.next()?)?;
         let host = fields.next()?;
         // A clock time may stand before a number in brackets too.
         if host.len() == 2 && is_time(word)
@@ -295,7 +288,7 @@ impl<'a> Prefix<'a> {
         if !host.is_empty() {
             self.printer.host = host;
         }
-        (self.printer.pid, self.gpu) = (Some(pid), Some(number));
+        (self.printer.pid, self.gpu) = (pid, Some(number));
         Some(start + gpu.len() + 2)
     }
 
@@ -307,14 +300,14 @@ impl<'a> Prefix<'a> {
         let host = until(label, b':');
         if let Some(rank) = label[host.len()..].strip_prefix(b":rank") {
             self.printer.host = host;
-            self.printer.rank = whole_number(until(rank, b'.'));
+            self.printer.rank = digits(until(rank, b'.')).unwrap_or_default();
             return true;
         }
         if self.message > 0 {
             return false;
         }
-        if let Some(task) = whole_number(label) {
-            self.printer.task = Some(task);
+        if let Some(task) = digits(label) {
+            self.printer.task = task;
         } else if label.len() >= 7 && label.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'.')) {
             self.printer.address = label;
         } else if is_host_name(label)

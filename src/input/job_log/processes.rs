@@ -14,6 +14,7 @@ use super::{
     cleaning::CleanText,
     fields::{Fields, address},
     prefix::Printer,
+    scanning::whole_number,
 };
 
 use crate::catalog::messages::compile;
@@ -93,9 +94,9 @@ impl Identity {
             host: Some(String::from_utf8_lossy(printer.host).into_owned())
                 .filter(|host| !host.is_empty()),
             address: str::from_utf8(printer.address).ok().and_then(address),
-            rank: printer.rank,
-            task: printer.task,
-            pid: printer.pid,
+            rank: whole_number(printer.rank),
+            task: whole_number(printer.task),
+            pid: whole_number(printer.pid),
         }
     }
 }

@@ -246,7 +246,7 @@ impl Reader {
             group.tally.processes.grow_and_insert(moment.process);
             group.last_life = life;
             // PyTorch puts the rank before an exception only if nothing caught it.
-            failure.has_ended_job = !record.is_logged && Prefix::of(text).printer.rank.is_some();
+            failure.has_ended_job = !record.is_logged && !Prefix::of(text).printer.rank.is_empty();
             failure.is_uncaught = failure.has_ended_job && record.traceback.is_some();
             self.current.add(failure, moment);
         }

@@ -96,25 +96,20 @@ impl Kind {
     }
 
     pub fn of_whole_line(line: &[u8], prefix: &Prefix) -> Self {
-        let candidates = candidates(line);
+        let candidates = messages::candidates(line);
         let may_be_error = prefix.level > Level::Info && meaning::may_be_error(line, prefix.level);
         // Most lines are done with before they are cleaned.
-        let is_telling = |message: &&Message| {
-            message.role != Role::Detail && (may_be_error || !message.needs_mark)
+        let message = &line[prefix.message..];
+        let may_match = |own: &&Message| {
+            let regex = own.regex();
+            let may_count = !own.needs_mark
+                && (prefix.level > Level::Info || !own.is_fallback || own.is_exception);
+            may_count
+                && (regex.is_match(message)
+                    || !is_tidy(message)
+                    || prefix.message > 0 && regex.is_match(line))
         };
-        let is_tidy = is_tidy(line);
-        let may_match = |message: &&Message| {
-            let regex = message.regex();
-            !is_tidy
-                || regex.is_match(&line[prefix.message..])
-                || prefix.message > 0 && regex.is_match(line)
-        };
-        if !may_be_error
-            && !candidates
-                .iter()
-                .filter(|own| is_telling(own))
-                .any(may_match)
-        {
+        if !may_be_error && !candidates.iter().any(may_match) {
             return Self::Plain;
         }
         let clean = CleanText::of(line);
@@ -128,10 +123,17 @@ impl Kind {
         let mark = found.iter().filter_map(|message| message.marks).max();
         let is_kept = |message: &&Message| match message.role {
             Role::Fact | Role::Preface | Role::Subject => true,
-            Role::Detail => meaning.is_some(),
             _ => message.marks.is_some() && meaning.is_none(),
         };
-        let others = found.iter().copied().filter(is_kept).collect_vec();
+        let mut others = found.iter().copied().filter(is_kept).collect_vec();
+        if meaning.is_some() {
+            let details = messages::candidate_details(clean.text.as_bytes());
+            others.extend(
+                details
+                    .into_iter()
+                    .filter(|detail| detail.regex().is_match(clean.text.as_bytes())),
+            );
+        }
         if meaning.is_none()
             && mark.is_none()
             && let Some(progress) = found.iter().rfind(|message| message.role == Role::Progress)
@@ -153,17 +155,6 @@ impl Kind {
             is_exception,
         }))
     }
-}
-
-/// The messages that have an anchor in `text`, in the order in which they win.
-fn candidates(text: &[u8]) -> Vec<&'static Message> {
-    let mut places = messages::candidates(text).collect_vec();
-    places.sort_unstable();
-    places.dedup();
-    places
-        .into_iter()
-        .map(|place| &messages::all()[place])
-        .collect()
 }
 
 /// Whether cleaning would change no word of it.
@@ -195,7 +186,8 @@ pub(super) fn glued_headers(message: &[u8]) -> Vec<usize> {
 
 /// How much the catalogue reads from a line, to compare two ways of joining wrapped ones.
 pub(super) fn fields_found(line: &[u8]) -> i64 {
-    let candidates = candidates(line);
+    let mut candidates = messages::candidates(line);
+    candidates.extend(messages::candidate_details(line));
     if candidates.is_empty() {
         return 0;
     }

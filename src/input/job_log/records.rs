@@ -5,22 +5,28 @@ use std::{cell::RefCell, ops::Range, sync::Arc};
 use foldhash::HashMap;
 
 use super::{
-    level::Level,
+    layout::Layouts,
     lines::{Line, Lines},
     prefix::Prefix,
     reading::{self, Kind, Reading},
-    shape::shape,
     wrapping::Wrapping,
 };
 
 /// A thread forgets the shapes that it has seen when they are this many.
-const MAX_SHAPES: usize = 1 << 15;
+const MAX_SHAPES: usize = 1 << 13;
 const MAX_LINES_JOINED: usize = 48;
 /// The lines of a box are wrapped by their author.
 const MAX_BOX_WIDTH: usize = 200;
 
 thread_local! {
-    static KINDS: RefCell<HashMap<u64, Kind>> = RefCell::default();
+    static SEEN: RefCell<Seen> = RefCell::default();
+}
+
+/// What a thread has worked out for earlier lines.
+#[derive(Default)]
+struct Seen {
+    layouts: Layouts,
+    kinds: HashMap<u64, Kind>,
 }
 
 /// The records of one block of a file.
@@ -65,7 +71,7 @@ impl Record {
 
 struct Finder<'a> {
     text: Vec<u8>,
-    kinds: &'a mut HashMap<u64, Kind>,
+    seen: &'a mut Seen,
 }
 
 impl Records {
@@ -75,11 +81,11 @@ impl Records {
             lines,
             line_ends,
         } = Lines::of(block, wrapping);
-        KINDS.with_borrow_mut(|kinds| {
-            if kinds.len() > MAX_SHAPES {
-                kinds.clear();
+        SEEN.with_borrow_mut(|seen| {
+            if seen.kinds.len() > MAX_SHAPES {
+                seen.kinds.clear();
             }
-            let mut finder = Finder { text, kinds };
+            let mut finder = Finder { text, seen };
             let mut records = Vec::with_capacity(lines.len());
             for line in lines {
                 finder.add(line, &mut records);
@@ -121,27 +127,26 @@ impl Finder<'_> {
 
     fn record(&mut self, span: Range<usize>, line: u64, may_be_glued: bool) -> Record {
         let text = &self.text[span.clone()];
-        let prefix = Prefix::of(text);
-        let shape = shape(&text[prefix.message..], prefix.level);
+        let outline = self.seen.layouts.outline(text);
         let kind = self
+            .seen
             .kinds
-            .entry(shape)
-            .or_insert_with(|| Kind::of(text, &prefix));
+            .entry(outline.shape)
+            .or_insert_with(|| Kind::of(text, &Prefix::of(text)));
         let kind = match kind {
-            Kind::Glued if !may_be_glued => Kind::of_whole_line(text, &prefix),
+            Kind::Glued if !may_be_glued => Kind::of_whole_line(text, &Prefix::of(text)),
             _ => kind.clone(),
         };
         Record {
-            message: span.start + prefix.message,
+            message: span.start + outline.message,
             span,
             line,
-            printer: prefix.printer.key(),
-            shape,
+            printer: outline.printer,
+            shape: outline.shape,
             kind,
             traceback: None,
-            is_indented: prefix.is_indented,
-            is_logged: prefix.level != Level::None
-                || prefix.printer.pid.is_some() && prefix.has_time,
+            is_indented: outline.is_indented,
+            is_logged: outline.is_logged,
         }
     }
 
@@ -160,7 +165,9 @@ impl Finder<'_> {
             if length > 1 {
                 records[at] = self.join(parts);
             }
-            records.swap(kept, at);
+            if kept < at {
+                records.swap(kept, at);
+            }
             kept += 1;
             at += length;
         }

@@ -54,6 +54,11 @@ pub(super) fn after_word<'a>(text: &'a [u8], word: &[u8]) -> Option<&'a [u8]> {
     start.eq_ignore_ascii_case(word).then_some(rest)
 }
 
+/// `text`, if it is a whole number.
+pub(super) fn digits(text: &[u8]) -> Option<&[u8]> {
+    whole_number(text).map(|_| text)
+}
+
 pub(super) fn whole_number(text: &[u8]) -> Option<u32> {
     if text.is_empty() || text.len() > 9 || !text.iter().all(u8::is_ascii_digit) {
         return None;

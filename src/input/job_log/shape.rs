@@ -2,7 +2,10 @@
 //!
 //! A gigabyte of log has a few hundred shapes, so each is understood once and then looked up.
 
-use std::hash::{BuildHasher, Hasher};
+use std::{
+    hash::{BuildHasher, Hasher},
+    ops::Range,
+};
 
 use foldhash::fast::FixedState;
 
@@ -11,27 +14,53 @@ use super::level::Level;
 /// A code such as `12` or `0x15` is no longer.
 const MAX_CODE_BYTES: usize = 4;
 
+pub(super) struct Shape {
+    /// A hash of the words alone.
+    pub of_words: u64,
+    /// Where the numbers stand that belong to the shape.
+    pub codes: Vec<Range<usize>>,
+}
+
 pub(super) fn shape(message: &[u8], level: Level) -> u64 {
-    let mut hasher = FixedState::with_seed(level as u64).build_hasher();
-    let mut rest = message;
-    while let Some(digit) = rest.iter().position(u8::is_ascii_digit) {
-        let letters = rest[..digit]
-            .iter()
-            .rev()
-            .take_while(|byte| byte.is_ascii_alphabetic());
-        let start = digit - letters.count();
-        let end = digit + number_length(&rest[digit..]);
-        let words = rest[..start].trim_ascii();
-        hasher.write(words);
-        if end - start <= MAX_CODE_BYTES
-            && (introduces_a_code(words) || end - start <= 2 && words.ends_with(b"("))
-        {
-            hasher.write(&rest[start..end]);
+    let Shape { of_words, codes } = Shape::of(message, level);
+    Shape::with_codes(of_words, &codes, message)
+}
+
+impl Shape {
+    pub fn of(message: &[u8], level: Level) -> Self {
+        let mut hasher = FixedState::with_seed(level as u64).build_hasher();
+        let mut codes = Vec::new();
+        let mut at = 0;
+        while let Some(offset) = message[at..].iter().position(u8::is_ascii_digit) {
+            let digit = at + offset;
+            let letters = message[at..digit]
+                .iter()
+                .rev()
+                .take_while(|byte| byte.is_ascii_alphabetic());
+            let number = digit - letters.count()..digit + number_length(&message[digit..]);
+            let words = message[at..number.start].trim_ascii();
+            hasher.write(words);
+            at = number.end;
+            if number.len() <= MAX_CODE_BYTES && introduces_a_code(words)
+                || number.len() <= 2 && words.ends_with(b"(")
+            {
+                codes.push(number);
+            }
         }
-        rest = &rest[end..];
+        hasher.write(message[at..].trim_ascii());
+        Self {
+            of_words: hasher.finish(),
+            codes,
+        }
     }
-    hasher.write(rest.trim_ascii());
-    hasher.finish()
+
+    pub fn with_codes(of_words: u64, codes: &[Range<usize>], message: &[u8]) -> u64 {
+        let mut shape = of_words;
+        for code in codes {
+            shape = FixedState::with_seed(shape).hash_one(message.get(code.clone()));
+        }
+        shape
+    }
 }
 
 /// The rest of a number, an address or a name with digits in it.

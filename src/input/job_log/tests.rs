@@ -51,7 +51,7 @@ fn every_message_matches_its_examples_and_they_fill_all_its_fields() {
 fn whatever_a_pattern_matches_holds_one_of_its_anchors() {
     let mut runner = TestRunner::deterministic();
     let mut unanchored = Vec::new();
-    for (index, message) in messages::all().iter().enumerate() {
+    for message in messages::all() {
         // A row of hex has no word, and is looked for below its failure alone.
         if message.role == Role::Detail && message.library == "rdma-core" {
             continue;
@@ -67,9 +67,15 @@ fn whatever_a_pattern_matches_holds_one_of_its_anchors() {
         }
         let texts = bytes_regex(&format!("(?-u){}", pattern.replace("[\0", "[^"))).unwrap();
         let mut samples = (0..100).map(|_| texts.new_tree(&mut runner).unwrap().current());
-        if let Some(text) =
-            samples.find(|text| messages::candidates(text).all(|other| other != index))
-        {
+        let is_anchored = |text: &Vec<u8>| {
+            let found = [
+                messages::candidates(text),
+                messages::candidate_details(text),
+            ]
+            .concat();
+            found.iter().any(|own| std::ptr::eq(*own, message))
+        };
+        if let Some(text) = samples.find(|text| !is_anchored(text)) {
             unanchored.push(format!("{:.150}", text.escape_ascii().to_string()));
         }
     }

@@ -29,9 +29,8 @@ impl KernelLine {
     fn decode(record: &str) -> Option<Self> {
         let (head, text) = record.split_once(';')?;
         let (_, sequence, microseconds) = head.split(',').next_tuple()?;
-        let candidates = messages::candidates(text.as_bytes()).sorted().dedup();
-        let message = candidates
-            .map(|index| &messages::all()[index])
+        let message = messages::candidates(text.as_bytes())
+            .into_iter()
             .find(|message| {
                 message.library == "kernel"
                     && message.role != Role::Fact
