@@ -196,10 +196,6 @@ impl Anchors {
     }
 
     fn messages_in(&self, text: &[u8]) -> Vec<&'static Message> {
-        // This search is the faster, and most texts have no anchor.
-        if !self.finder.is_match(text) {
-            return Vec::new();
-        }
         let anchors = self.finder.find_overlapping_iter(text);
         let mut places = anchors
             .map(|anchor| self.owners[anchor.pattern().as_usize()])

@@ -181,7 +181,15 @@ impl Errno {
     }
 
     /// The class that it gives, whatever the operation's would be.
-    pub fn decides(&self, has_operation: bool, is_of_network: bool) -> Option<FailureClass> {
+    pub fn decides(
+        &self,
+        operation: Option<&Operation>,
+        is_of_network: bool,
+    ) -> Option<FailureClass> {
+        // A device that is busy or out of memory is there.
+        let is_full = self.class == Some(FailureClass::ResourceExhausted);
+        let has_operation =
+            operation.is_some_and(|own| !(is_full && own.class == FailureClass::NoDevice));
         let applies = match self.decides {
             Decides::Network => is_of_network && !has_operation,
             Decides::Anywhere => !has_operation,

@@ -11,6 +11,9 @@ pub(super) fn of(first: &Failure, log: &JobLog) -> Vec<String> {
     if first.is_outlived && first.role() != Role::Failure {
         doubts.push("the job continued after this error, so it may not be what ended it".into());
     }
+    if first.role() == Role::Warning {
+        doubts.push("this is only a warning, so it may not be what ended the job".into());
+    }
     let facts = log
         .run()
         .hosts

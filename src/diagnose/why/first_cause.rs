@@ -39,7 +39,9 @@ pub(super) fn of_end(run: &Run) -> Option<Failure> {
     let mut first = earliest(leading).unwrap_or(end).clone();
     if first.class().is_none() {
         let is_next = |other: &&Failure| {
-            other.class().is_some() && is_before(&first, other) && is_close(&first, other)
+            (is_known_warning(other) || other.role() != Role::Warning && other.class().is_some())
+                && is_before(&first, other)
+                && is_close(&first, other)
         };
         let mut next = live
             .iter()
@@ -92,9 +94,7 @@ fn is_close(error: &Failure, later: &Failure) -> bool {
 
 /// Where nothing ended the job: a warning that it did not get past.
 pub(super) fn last_warning(run: &Run) -> Option<Failure> {
-    let is_telling = |failure: &&Failure| {
-        failure.role() == Role::Warning && failure.class().is_some() && !failure.is_outlived
-    };
+    let is_telling = |failure: &&Failure| is_known_warning(failure) && !failure.is_outlived;
     earliest(run.failures.iter().filter(is_telling)).cloned()
 }
 
@@ -143,15 +143,34 @@ pub(super) fn unusable_adapter(run: &Run) -> Option<Failure> {
         .hosts
         .values()
         .any(|facts| facts.chose_rdma || facts.has_rdma_channel);
-    let first = earliest(run.failures.iter().filter(is_telling))?;
-    (run.nodes != Some(1) && !has_rdma).then(|| first.clone())
+    if run.nodes == Some(1) || has_rdma {
+        return None;
+    }
+    if let Some(first) = earliest(run.failures.iter().filter(is_telling)) {
+        return Some(first.clone());
+    }
+    // The log ends before NCCL has chosen anything else.
+    let has_chosen = run.has_worked
+        || run
+            .hosts
+            .values()
+            .any(|facts| facts.chose_sockets.is_some());
+    let mut reason = run
+        .failures
+        .iter()
+        .find(|failure| failure.is(FailureClass::SocketFallback))?
+        .clone();
+    reason.meaning.class = Some(FailureClass::NoDevice);
+    (!has_chosen).then_some(reason)
 }
 
-/// The last resort. A warning counts only if it is the network's, and the job did not get past it.
+/// The last resort. A warning counts only if the job did not get past it.
 pub(super) fn any_error(run: &Run) -> Option<Failure> {
     let is_error = |failure: &&Failure| match failure.role() {
         Role::Warning => {
-            !failure.is_outlived && failure.is_of_network() || failure.proves().is_some()
+            !failure.is_outlived
+                && (failure.is_of_network() || failure.class().is_some() && !run.has_worked)
+                || failure.proves().is_some()
         }
         role => role != Role::Slowness,
     };
@@ -346,6 +365,16 @@ fn is_passed_on(exception: &Failure, live: &[&Failure]) -> bool {
     })
 }
 
+/// Programs warn all the time of libraries and devices that they can do without, so only the network's count.
+pub(super) fn is_known_warning(failure: &Failure) -> bool {
+    let is_of_network =
+        failure.is_of_network() || failure.meaning.message.is_some_and(|own| !own.is_fallback);
+    failure.role() == Role::Warning
+        && failure.class().is_some()
+        && is_of_network
+        && !failure.is(FailureClass::NotRdma)
+}
+
 pub(super) fn is_often_harmless(warning: &Failure) -> bool {
     warning
         .meaning
@@ -355,7 +384,7 @@ pub(super) fn is_often_harmless(warning: &Failure) -> bool {
 
 /// Whether a warning is the reason for the failure that ended the job.
 fn explains(warning: &Failure, end: &Failure) -> bool {
-    let Some(own) = warning.class().filter(|_| warning.role() == Role::Warning) else {
+    let Some(own) = warning.class().filter(|_| is_known_warning(warning)) else {
         return false;
     };
     if is_before(end, warning) && end.place != warning.place {

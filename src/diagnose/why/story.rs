@@ -108,7 +108,7 @@ impl Story {
         let class = first.class()?;
         let failures = self.log.run().failures.iter();
         failures.filter(|other| !other.is_outlived).find(|other| {
-            let is_error = matches!(other.role(), Role::Failure | Role::Warning);
+            let is_error = other.role() == Role::Failure || first_cause::is_known_warning(other);
             is_error
                 && !other.peer.is_same_end(&first.local)
                 && !first_cause::is_often_harmless(other)

@@ -11,6 +11,8 @@ use super::{level::Level, prefix::Prefix, shape::Shape};
 
 /// A thread forgets its layouts when they are this many.
 const MAX_LAYOUTS: usize = 1 << 13;
+/// No word has so many hex digits in a row.
+const SHORTEST_ID: usize = 12;
 
 /// What is found out about every line.
 #[derive(Clone, Copy)]
@@ -23,6 +25,7 @@ pub(super) struct Outline {
     pub is_indented: bool,
     /// It has a level, or a process and a time, which no later line of a message has.
     pub is_logged: bool,
+    pub has_time: bool,
 }
 
 struct Layout {
@@ -47,7 +50,13 @@ impl Layouts {
             line.iter()
                 .map(|byte| if byte.is_ascii_digit() { b'0' } else { *byte }),
         );
-        let key = FixedState::default().hash_one(&self.masked);
+        let mut key = FixedState::default().hash_one(&self.masked);
+        if let Some(layout) = self.known.get(&key) {
+            return layout.outline(line);
+        }
+        if mask_long_hex(&mut self.masked) {
+            key = FixedState::default().hash_one(&self.masked);
+        }
         if self.known.len() >= MAX_LAYOUTS {
             self.known.clear();
         }
@@ -56,6 +65,20 @@ impl Layouts {
             .or_insert_with(|| Layout::of(line))
             .outline(line)
     }
+}
+
+/// The ids of requests would give every line a layout of its own. Returns whether there was one.
+fn mask_long_hex(masked: &mut [u8]) -> bool {
+    let mut has_any = false;
+    for run in masked.split_mut(|byte| !matches!(byte, b'0' | b'a'..=b'f' | b'-')) {
+        if run.len() >= SHORTEST_ID && run.contains(&b'0') {
+            run.iter_mut()
+                .filter(|byte| **byte != b'-')
+                .for_each(|byte| *byte = b'0');
+            has_any = true;
+        }
+    }
+    has_any
 }
 
 impl Layout {
@@ -77,6 +100,7 @@ impl Layout {
                 printer: 0,
                 shape: shape.of_words,
                 is_indented: prefix.is_indented,
+                has_time: prefix.has_time,
                 is_logged: prefix.level != Level::None
                     || !printer.pid.is_empty() && prefix.has_time,
             },

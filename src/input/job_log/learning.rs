@@ -34,7 +34,7 @@ impl Learnt {
     ) {
         let identity = reader.run.processes[moment.process].identity.clone();
         self.name_address(identity.address, &identity);
-        if reading.is_start_up() && reader.timeline.start_time.is_none() {
+        if reading.is_start_up && reader.timeline.start_time.is_none() {
             reader.timeline.start_time = clean.time();
         }
         let error = reading.meaning.as_ref().and_then(|meaning| meaning.message);

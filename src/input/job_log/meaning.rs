@@ -177,8 +177,7 @@ impl Meaning {
         meaning.compose(words, errno.map(|found| found.errno));
         let is_passing = !is_exception && PASSING.is_match(&message);
         if clean.level == Level::Warning || is_passing {
-            // Programs warn all the time of libraries that they can do without.
-            if !is_of_network && meaning.proves.is_none() || meaning.role == Role::Echo {
+            if meaning.role == Role::Echo {
                 meaning = Self::unexplained();
             }
             if meaning.role != Role::Consequence {
@@ -191,7 +190,7 @@ impl Meaning {
     fn compose(&mut self, words: &Words, errno: Option<&'static Errno>) {
         let is_of_network = words.stack().is_some();
         let operation = Operation::in_words(&words.of_message(), is_of_network);
-        let of_errno = errno.and_then(|errno| errno.decides(operation.is_some(), is_of_network));
+        let of_errno = errno.and_then(|errno| errno.decides(operation, is_of_network));
         if let Some(class) = of_errno {
             *self = Self {
                 class: Some(class),

@@ -118,7 +118,7 @@ impl Reader {
         if record.traceback.is_some() {
             self.current.run.processes[process].traceback = record.traceback;
         }
-        if reading.is_start_up() {
+        if reading.is_start_up {
             self.current.note_start_up(process, line);
         }
         let moment = Moment {
@@ -159,14 +159,10 @@ impl Reader {
         let turns = self.facts.entry(shape).or_default();
         let is_new = !turns.processes.contains(process);
         turns.processes.grow_and_insert(process);
-        let is_read_each = reading.mark.is_some()
-            || reading
-                .others
-                .iter()
-                .any(|message| message.is_read_each || message.role == Role::Preface);
         let may_be_restart =
             reading.mark == Some(Mark::Start) && self.current.timeline.end.is_some();
-        let is_due = is_new || may_be_restart || is_read_each && turns.reads < self.max_reads;
+        let is_due =
+            is_new || may_be_restart || reading.is_read_each && turns.reads < self.max_reads;
         turns.reads += usize::from(is_due);
         is_due
     }

@@ -68,15 +68,10 @@ pub(super) struct Reading {
     pub others: Vec<&'static Message>,
     pub mark: Option<Mark>,
     pub is_exception: bool,
-}
-
-impl Reading {
-    /// Whether a communication library prints it while it sets itself up.
-    pub fn is_start_up(&self) -> bool {
-        let is_of_start_up =
-            |message: &&Message| message.role == Role::Fact && message.library == "nccl";
-        self.meaning.is_none() && self.others.iter().any(is_of_start_up)
-    }
+    /// A communication library prints it while it sets itself up.
+    pub is_start_up: bool,
+    /// Its facts matter each time, and not only once for each process.
+    pub is_read_each: bool,
 }
 
 impl Kind {
@@ -147,7 +142,19 @@ impl Kind {
         let nameless = NAME.replace_all(clean.message().as_bytes(), &b"0"[..]);
         let of_meaning = meaning.as_ref().map_or(0, Meaning::key);
         let group = shape(&nameless, Level::None) ^ of_meaning;
+        let is_start_up = meaning
+            .as_ref()
+            .is_none_or(|own| own.role == Role::Slowness && !own.has_error_level)
+            && others
+                .iter()
+                .any(|own| own.role == Role::Fact && own.library == "nccl");
+        let is_read_each = mark.is_some()
+            || others
+                .iter()
+                .any(|own| own.is_read_each || own.role == Role::Preface);
         Self::Notable(Arc::new(Reading {
+            is_start_up,
+            is_read_each,
             meaning,
             group,
             others,

@@ -53,6 +53,7 @@ pub(super) struct Record {
     is_indented: bool,
     /// It has a level or a time, which no later line of a message has.
     pub is_logged: bool,
+    has_time: bool,
 }
 
 impl Record {
@@ -147,6 +148,7 @@ impl Finder<'_> {
             traceback: None,
             is_indented: outline.is_indented,
             is_logged: outline.is_logged,
+            has_time: outline.has_time,
         }
     }
 
@@ -195,7 +197,7 @@ impl Finder<'_> {
         };
         let is_box = records[end].shape == top.shape
             && inside.iter().all(is_prose)
-            && inside.iter().skip(1).all(|line| !line.is_logged)
+            && inside.iter().all(|line| !line.has_time)
             && inside.iter().any(Record::is_error);
         is_box.then_some(end + 1)
     }

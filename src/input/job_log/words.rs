@@ -27,13 +27,14 @@ impl Words {
         }
         for token in message.split(' ') {
             // Some names of libraries, such as DeepEP, are not two words.
-            if token
+            let name = token.trim_end_matches(':');
+            if name
                 .bytes()
                 .skip(1)
                 .any(|letter| letter.is_ascii_uppercase())
-                && token.bytes().all(|letter| letter.is_ascii_alphabetic())
+                && name.bytes().all(|letter| letter.is_ascii_alphabetic())
             {
-                of_sources += &token.to_ascii_lowercase();
+                of_sources += &name.to_ascii_lowercase();
                 of_sources.push(' ');
             }
             let folders = token.matches('/').count();
