@@ -81,6 +81,8 @@ enum Decides {
     /// In any line that names no operation.
     Anywhere,
     Always,
+    /// Only where a device was being opened.
+    Opening,
 }
 
 #[derive(Deserialize)]
@@ -193,6 +195,7 @@ impl Errno {
         let applies = match self.decides {
             Decides::Network => is_of_network && !has_operation,
             Decides::Anywhere => !has_operation,
+            Decides::Opening => operation.is_some() && !has_operation,
             Decides::Always => true,
         };
         self.class.filter(|_| applies)

@@ -97,6 +97,7 @@ pub(crate) enum Sign {
     /// The error is the application's or the GPU's, and no connection's.
     OwnError,
     // How a process ended, or what it did not do.
+    Finished,
     Crashed,
     Killed,
     Stopped,

@@ -207,3 +207,62 @@ fn a_benchmark_is_held_against_the_hardware_in_its_log() {
         );
     }
 }
+
+#[test]
+fn an_exception_does_not_clear_a_network_that_has_shown_trouble() {
+    let exception = "[rank1]: AssertionError\n";
+    let retries = completion("n1", "n2", 12, "");
+    let timeout = "[rank0]: RuntimeError: Timed out waiting 900ms for recv operation\n";
+    for log in [
+        format!("WARNING ibv_reg_mr failed: Cannot allocate memory\n{exception}"),
+        format!(
+            "[2026-01-05 08:00:00] {retries}2026-01-05 09:30:00 ERROR ValueError: incomplete\n"
+        ),
+        format!("WARNING CUDA out of memory; retrying with a smaller batch\n{timeout}"),
+        format!("CUDA out of memory\nstep 7 loss 1.5\n{retries}"),
+        format!("{timeout}{WORK}{exception}"),
+        "2026-01-05 10:00:00 ERROR CUDA out of memory\n2026-01-05 10:50:00 [Rank 0] Watchdog \
+         caught collective operation timeout: WorkNCCL(SeqNum=55, OpType=ALLREDUCE)\n"
+            .into(),
+        "[rank1]: OSError: [Errno 112] Host is down\n".into(),
+        "[rank1]: RuntimeError: all_reduce failed\n".into(),
+        "rdma_getaddrinfo: Invalid argument\n".into(),
+    ] {
+        assert_eq!(why(&log)["exit"], 3, "{log}");
+    }
+}
+
+#[test]
+fn neither_a_victim_nor_a_bystander_is_a_suspect() {
+    let retries = format!("[2026-01-05 10:00:00] {}", completion("n1", "n2", 12, ""));
+    let killed = |time| format!("{retries}2026-01-05 {time} srun: error: n2: task 0: Killed\n");
+    assert_eq!(
+        why(&killed("10:00:05"))["suspects"][0]["subjects"][0]["host"],
+        "n2"
+    );
+    for log in [
+        killed("10:30:00"),
+        "[rank0]: INFO 01-05 10:00:00 prompt: 'why: Segmentation fault (core dumped) here'\n"
+            .into(),
+        "[rank0]: sample: It died with Segmentation fault (core dumped) and I\n".into(),
+        "Training complete\nn1: bash: line 12: 4123 Killed nvidia-smi dmon\n".into(),
+    ] {
+        assert_eq!(why(&log)["suspects"], json!([]), "{log}");
+    }
+}
+
+#[test]
+fn a_run_that_has_finished_shows_no_failure() {
+    let start_up = info("n1", "Using network IB") + &info("n2", "Using network IB");
+    for log in [
+        start_up + "Training finished successfully\n",
+        format!("WARNING: ulimit -n is 1024, you may see Too many open files errors\n{WORK}"),
+        format!("+ trap 'echo Segmentation fault' SEGV\n{WORK}"),
+        format!("{WORK}0 tests completed and failed residual checks\n"),
+    ] {
+        assert!(
+            why(&log)["first_failure"].is_null() && headline(&log).starts_with("NO FAILURE"),
+            "{log}"
+        );
+    }
+}

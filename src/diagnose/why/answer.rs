@@ -152,7 +152,8 @@ pub(super) fn of_log(
     if story.first.is_none() || story.class() == Some(FailureClass::Hang) {
         inquiry.last_output = stall::last_outputs(story.log.run());
     }
-    inquiry.is_sound_run = story.log.run().has_worked
+    let run = story.log.run();
+    inquiry.is_sound_run = (run.has_worked || run.signs.contains(&Sign::Finished))
         && story
             .first
             .as_ref()
@@ -472,7 +473,7 @@ fn followed_failure(pair: &Pair) -> FollowedFailure {
 fn advice(story: &Story, has_readings: bool) -> Option<&'static str> {
     let run = story.log.run();
     match story.class() {
-        None if run.benchmark.is_finished => None,
+        None if run.benchmark.is_finished || run.signs.contains(&Sign::Finished) => None,
         None if story.first.as_ref().is_some_and(|first| !first.is_outlived) => None,
         None if run.has_worked => Some(MAY_HANG),
         None => Some(SAY_MORE),

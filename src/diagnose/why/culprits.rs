@@ -149,7 +149,8 @@ fn is_of_few(run: &Run, first: &Failure) -> bool {
         .chain(run.hosts.keys())
         .any(|host| !host.is_empty() && !hosts.contains(host));
     match ranks.len() {
-        0 => hosts.len() == 1,
+        // Any helper of the job can crash or be killed.
+        0 => hosts.len() == 1 && (first.is_reported || first.pid.is_some()),
         1 => hosts.len() <= 1,
         _ => hosts.len() == 1 && has_other_hosts,
     }

@@ -1,10 +1,15 @@
 //! Why an error that is not the network's may still not clear the network.
 
-use super::first_cause::{is_before, is_fatal};
+use jiff::SignedDuration;
+
+use super::first_cause::{is_before, is_before_by, is_fatal};
 use crate::{
     catalog::{FailureClass, Sign, messages::Role},
     input::{Failure, HostFacts, JobLog},
 };
+
+/// PyTorch waits 10 or 30 minutes for a rank, so a later timeout need not follow from its error.
+const LONGEST_USUAL_TIMEOUT: SignedDuration = SignedDuration::from_mins(35);
 
 pub(super) fn of(first: &Failure, log: &JobLog) -> Vec<String> {
     let mut doubts = Vec::from_iter(first.meaning.doubt.map(str::to_owned));
@@ -25,6 +30,17 @@ pub(super) fn of(first: &Failure, log: &JobLog) -> Vec<String> {
     {
         doubts.push("a file system that runs over the fabric fails with it".into());
     }
+    let is_lost_transfer = |other: &&Failure| {
+        other.role() == Role::Failure && !other.is_outlived && !other.is(FailureClass::NotRdma)
+    };
+    if log.run().follows_a_gap
+        && let Some(earlier) = log.earlier.failures.iter().find(is_lost_transfer)
+    {
+        let place = log.name_of(&earlier.place);
+        doubts.push(format!(
+            "only the time since the error at {place} says that it was of another run"
+        ));
+    }
     let casts_doubt = |other: &&Failure| match other.role() {
         _ if other.group == first.group => false,
         Role::Failure if other.is(FailureClass::NotRdma) => false,
@@ -32,14 +48,26 @@ pub(super) fn of(first: &Failure, log: &JobLog) -> Vec<String> {
         Role::Failure if other.is_outlived => {
             !other.is(FailureClass::NoDevice) && other.is_of_network()
         }
+        // An exception that was caught does not make the others time out.
+        Role::Consequence => {
+            let is_late = is_before_by(first, other, LONGEST_USUAL_TIMEOUT);
+            other.is(FailureClass::WatchdogTimeout)
+                && (other.is_outlived || is_late || !is_fatal(first))
+        }
         _ if other.is_outlived => false,
         Role::Failure => !follows_from(other, first),
-        Role::Warning => other.proves().is_some() && !other.has_recovered,
+        Role::Warning if other.proves().is_some() => !other.has_recovered,
+        // Sound jobs have missing adapters and changes of their ports too.
+        Role::Warning => {
+            let is_usual = matches!(
+                other.class(),
+                Some(FailureClass::NoDevice | FailureClass::PortEvent | FailureClass::NotRdma)
+            );
+            other.is_of_network() && !is_usual && is_before(other, first)
+        }
         Role::Unexplained if other.is_of_network() || other.class().is_some() => {
             is_before(other, first) || !is_fatal(first)
         }
-        // An exception that was caught does not make the others time out.
-        Role::Consequence => other.is(FailureClass::WatchdogTimeout) && !is_fatal(first),
         Role::Echo if other.is_of_network() && !other.is_reported => {
             !is_fatal(first) || first.role() != Role::Failure && is_before(other, first)
         }
@@ -63,5 +91,6 @@ fn follows_from(failure: &Failure, error: &Failure) -> bool {
     {
         return false;
     }
-    failure.peer.is_same_host(&error.local) || is_fatal(error) && is_before(error, failure)
+    failure.peer.is_same_host(&error.local) && !error.has_work_after
+        || is_fatal(error) && is_before(error, failure)
 }

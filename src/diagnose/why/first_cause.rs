@@ -170,7 +170,7 @@ pub(super) fn any_error(run: &Run) -> Option<Failure> {
         Role::Warning => {
             !failure.is_outlived
                 && (failure.is_of_network() || failure.class().is_some() && !run.has_worked)
-                || failure.proves().is_some()
+                || failure.proves().is_some() && failure.meaning.message.is_some()
         }
         role => role != Role::Slowness,
     };
@@ -215,6 +215,7 @@ fn origin<'a>(live: &[&'a Failure]) -> Option<&'a Failure> {
         let is_same_rank = first.peer.rank.is_some() && first.peer.rank == death.local.rank;
         let is_other_host = !first.local.is_same_host(&death.local);
         death.proves() == Some(Rule::RankFailed)
+            && !is_before_by(first, death, LONGEST_RETRIES)
             && (is_same_rank || is_other_host && first.peer.is_same_host(&death.local))
     };
     let can_follow = first.is(FailureClass::RetryExceeded) || first.shows(Sign::RemoteOperation);
@@ -269,7 +270,7 @@ pub(super) fn is_before(one: &Failure, other: &Failure) -> bool {
     LogTime::between(one.time, other.time).is_some_and(|time| !time.is_negative())
 }
 
-fn is_before_by(one: &Failure, other: &Failure, time: SignedDuration) -> bool {
+pub(super) fn is_before_by(one: &Failure, other: &Failure, time: SignedDuration) -> bool {
     LogTime::between(one.time, other.time).is_some_and(|between| between > time)
 }
 
@@ -340,7 +341,7 @@ fn was_recovered_from(error: &Failure, live: &[&Failure]) -> bool {
 
 /// Whether an error that is not the network's is known to have ended its process.
 pub(super) fn is_fatal(error: &Failure) -> bool {
-    error.role() == Role::Failure || error.has_ended_job
+    error.role() == Role::Failure && !error.has_work_after || error.has_ended_job
 }
 
 /// Whether an exception or a crash may only pass on an error that stands above it.

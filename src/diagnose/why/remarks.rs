@@ -2,7 +2,7 @@
 
 use super::{bandwidth, inquiry::LikelyCause, story::Story};
 use crate::{
-    catalog::{FailureClass, messages::Role},
+    catalog::{FailureClass, Sign, messages::Role},
     input::{Failure, JobLog},
     types::words,
 };
@@ -94,6 +94,8 @@ pub(super) fn without_failure(log: &JobLog) -> String {
     let run = log.run();
     if let Some(judged) = bandwidth::judge(run) {
         format!("the log shows no failure, and {}", judged.measured)
+    } else if run.signs.contains(&Sign::Finished) {
+        "the log shows no failure".into()
     } else if let Some(work) = &run.last_work {
         format!(
             "the log shows no failure, and the job at work up to {}",

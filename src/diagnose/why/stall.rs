@@ -27,7 +27,9 @@ pub(super) fn last_before_hang(run: &Run) -> Option<&LastLine> {
         && run.ranks <= Some(1)
         && run.failures.iter().all(|own| own.role() == Role::Slowness);
     let is_excerpt = run.benchmark.best.is_some() && !run.benchmark.has_start;
-    if run.benchmark.is_finished || is_excerpt || is_one_process && run.benchmark.tool.is_none() {
+    let has_finished =
+        run.benchmark.is_finished || run.signs.contains(&Sign::Finished) && stop.is_none();
+    if has_finished || is_excerpt || is_one_process && run.benchmark.tool.is_none() {
         return None;
     }
     if let Some(work) = run

@@ -129,6 +129,8 @@ pub(crate) struct Failure {
     pub is_reported: bool,
     /// It is an exception that ended its process.
     pub is_uncaught: bool,
+    /// Some work follows it, though perhaps only from a buffer.
+    pub has_work_after: bool,
     /// The job went on after it.
     pub is_outlived: bool,
     /// The launcher saw a rank end right after it, before any error of the network.
@@ -201,6 +203,7 @@ impl Failure {
             signs: BTreeSet::new(),
             is_reported: false,
             is_uncaught: false,
+            has_work_after: false,
             is_outlived: false,
             has_ended_job: false,
             has_recovered: false,

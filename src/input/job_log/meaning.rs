@@ -136,7 +136,24 @@ impl Meaning {
         if message.is_fallback || is_about_another {
             return None;
         }
+        // A server logs its prompts, and any words can stand in them.
+        if clean.level == Level::Info
+            && message.is_general()
+            && matches!(message.role, Role::Application | Role::Echo)
+        {
+            return None;
+        }
         let mut meaning = Self::of_message(message);
+        let is_passing =
+            || clean.level == Level::Warning || PASSING.is_match(clean.message().as_bytes());
+        if message.role == Role::Failure
+            && message.class == Some(FailureClass::NotRdma)
+            && message.marks.is_none()
+            && is_passing()
+        {
+            meaning.role = Role::Application;
+            meaning.doubt = Some("the program says that it goes on after this error");
+        }
         if message.class.is_none() && message.role == Role::Failure {
             let fields = Fields::find(message.regex(), &clean.text)?;
             if fields.is_success() {

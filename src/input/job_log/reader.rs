@@ -227,7 +227,9 @@ impl Reader {
             .as_ref()
             .is_some_and(|own| self.current.timeline.is_of_another_run(own))
         {
+            let has_no_end = self.current.timeline.end.is_none();
             self.begin_run();
+            self.current.run.follows_a_gap = has_no_end;
             moment = self.moment(record, text, reading, &clean, line);
             failure = self.current.failure(&clean, reading, moment);
         }
@@ -242,7 +244,9 @@ impl Reader {
             group.tally.processes.grow_and_insert(moment.process);
             group.last_life = life;
             // PyTorch puts the rank before an exception only if nothing caught it.
-            failure.has_ended_job = !record.is_logged && !Prefix::of(text).printer.rank.is_empty();
+            failure.has_ended_job = reading.is_exception
+                && !record.is_logged
+                && !Prefix::of(text).printer.rank.is_empty();
             failure.is_uncaught = failure.has_ended_job && record.traceback.is_some();
             self.current.add(failure, moment);
         }

@@ -38,6 +38,8 @@ pub(crate) struct Run {
     pub variables: BTreeSet<String>,
     pub benchmark: Benchmark,
     pub has_worked: bool,
+    /// Nothing but the time since the last failure parts it from the run before.
+    pub follows_a_gap: bool,
     pub last_work: Option<LastLine>,
     pub last_start_up_line: Option<u64>,
     /// Lines of errors that were counted in no group.
@@ -213,6 +215,7 @@ impl Run {
             self.last_work = other.last_work;
         }
         self.last_start_up_line = self.last_start_up_line.max(other.last_start_up_line);
+        self.follows_a_gap |= other.follows_a_gap;
         self.left_out += other.left_out;
         self.is_cut |= other.is_cut;
     }

@@ -231,7 +231,9 @@ impl RunReader {
             return;
         }
         // What a launcher kills in the end says nothing of the cause.
-        if failure.signs.contains(&Sign::Killed) && self.timeline.end >= Some(Mark::CleanUp) {
+        if (failure.shows(Sign::Killed) || failure.shows(Sign::Crashed))
+            && self.timeline.end >= Some(Mark::CleanUp)
+        {
             failure.meaning.role = Role::Echo;
             (failure.meaning.class, failure.meaning.proves) = (None, None);
         }
@@ -353,6 +355,7 @@ impl RunReader {
                 };
                 kept.failure.has_recovered = kept.failure.is(FailureClass::PortEvent)
                     && self.recoveries.iter().any(is_up_again);
+                kept.failure.has_work_after = self.timeline.life.work > kept.moment.life.work;
                 kept.failure.is_outlived = is_outlived(&kept, self.life_of(kept.moment.process));
                 self.run.failures.push(kept.failure);
             }

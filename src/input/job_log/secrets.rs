@@ -4,24 +4,45 @@ use std::{borrow::Cow, sync::LazyLock};
 
 use regex::Regex;
 
+use crate::catalog::messages::compile;
+
+static MAY_HAVE_SECRET: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
+    compile(
+        r"://\S*@|bearer|auth|-u|pass|pwd|secret|credential|sig(?:nature|=)|[_-]key|(?:api|access|private|account)key|token|\b(?:hf|gh.|github_pat|glpat|sk|xox.|nvapi)[_-]|A[KS]IA|eyJ",
+    )
+});
+
 /// The named groups are what stands around a secret, and stays.
 static SECRET: LazyLock<Regex> = LazyLock::new(|| {
     let patterns = concat!(
-        r"(?i-u)(?<url>://[!-.0-9;-?A-~]*:)[!-.0-~]+(?<at>@)",
+        r"(?i)(?<url>://[^/:@\s]*:)[^\s@/]*[^\s\d@/][^\s]*(?<at>@)",
+        r"|(?<digits>://[^/:@\s]+:)\d+(?<at3>@)",
         r"|(?<user>://)[a-z0-9_-]{20,}(?<at2>@)",
-        r"|(?<scheme>\b(?:bearer|authorization[ :='\x22]{1,4}(?:basic|token)) )[\w.~+/=-]{8,}",
-        r#"|(?<name>(?:passw(?:or)?d|passphrase|secret|credentials?|signature|[?&]sig"#,
-        r#"|(?:api|access|secret|private|account|auth)[_-]?key(?:_id)?|(?:[_?&"'-]|access|auth)token)"#,
-        r#"\\?["']? ?[=:] ?\\?["']?|\btoken=["']?|--(?:[a-z]+[-_])*(?:password|token|key|secret) )"#,
-        r#"(?:[!#-%(-+\--:<-\[\]-~]{4,})"#,
-        r"|\b(?-i:(?:hf|gh[pousr]|github_pat|glpat|sk|xox[abp]|nvapi)[_-][\w-]{20,}|A[KS]IA[0-9A-Z]{16}",
-        r"|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
+        r#"|(?<scheme>\b(?:bearer|authorization[ :='"]{1,4}(?:basic|token)) |\s(?:-u|--user) [^\s:]+:)[^\s'"]{4,}"#,
+        r"|(?<name>(?:",
+        // A key, then a flag, each with what parts it from its value.
+        r"(?:passw(?:or)?d|passphrase|secret|credentials?|signature|[?&]sig|[_-]pass|[_-]pwd|--key",
+        r"|(?:api|access|secret|private|account|auth)[_-]?key(?:_id)?|(?-i:[A-Z]{2}_KEY|TOKEN)",
+        r#"|(?:[_?&"'-]|access|auth|session|refresh)token)\\?["']? ?[=:] ?|\btoken ?= ?"#,
+        r#"|--(?:[a-z]+[-_])*(?:password|token|key|secret)(?: |["'], )"#,
+        r#")(?:b?\\?["'])?)"#,
+        // A value in quotes ends with them, and any other at a space or at a URL's next parameter.
+        r#"(?:[^'"]{4,80}(?<quote>["'](?:[\s,)\]}]|$))|[^\s'"]{4,}?(?<next>&[\w-]+=|[\s'"]|$))"#,
+        r"|\b(?-i:(?:hf|gh[pousr]|github_pat|glpat|sk|xox[abp]|nvapi)[_-][a-zA-Z0-9_-]{20,}|A[KS]IA[0-9A-Z]{16}",
+        r"|eyJ[a-zA-Z0-9_-]{8,}\.[a-zA-Z0-9_.-]{8,})",
     );
     Regex::new(patterns).expect("the pattern is valid")
 });
 
 pub(super) fn masked(text: &str) -> Cow<'_, str> {
-    SECRET.replace_all(text, "${url}${user}${scheme}${name}***${at}${at2}")
+    // The full pattern takes long to compile, and few lines need it.
+    if !MAY_HAVE_SECRET.is_match(text.as_bytes()) {
+        return text.into();
+    }
+    SECRET.replace_all(
+        text,
+        "${url}${digits}${user}${scheme}${name}***${at}${at2}${at3}${quote}${next}",
+    )
 }
 
 #[cfg(test)]
@@ -35,6 +56,19 @@ mod tests {
             ("redis://:hunter22@db:6379", "redis://:***@db:6379"),
             ("https://0123456789abcdef01234567@git/", "https://***@git/"),
             ("Bearer abc.def-12345 refused", "Bearer *** refused"),
+            (
+                "['login', '--password', 'abcd1234']",
+                "['login', '--password', '***']",
+            ),
+            ("password=\"my a;b word\" x", "password=\"***\" x"),
+            ("password=b'abcd1234'", "password=b'***'"),
+            (
+                "DB_PASS=Pa$$&ä1 WANDB_KEY=abcd1",
+                "DB_PASS=*** WANDB_KEY=***",
+            ),
+            ("TOKEN: abcd1234", "TOKEN: ***"),
+            ("curl -u bob:abcd1234 x", "curl -u bob:*** x"),
+            ("postgres://bob:a/bcd@db/x", "postgres://bob:***@db/x"),
             ("HF_TOKEN=abcd1234 run", "HF_TOKEN=*** run"),
             ("{'api_key': 'abcd1234'}", "{'api_key': '***'}"),
             ("--hf-token abcd1234 --n 3", "--hf-token *** --n 3"),
