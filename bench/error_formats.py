@@ -3,8 +3,7 @@
 
 Each folder is the source of NCCL, UCX, Open MPI or libfabric. Each distinct format in it is filled with plausible
 values, gets the library's prefix, and is given to why as a log of its own. The shares say whether why found an error
-and gave it a class, not whether the class is right. The last share leaves out the class `hang`, which says that
-nothing in the log failed. -v lists every line with its result.
+and gave it a class, not whether the class is right. -v lists every line with its result.
 """
 
 import json
@@ -302,7 +301,6 @@ def row(name: str, results: list[Result]) -> str:
     counts = [
         sum(result.is_found for result in results),
         sum(result.kind is not None for result in results),
-        sum(result.kind not in (None, "hang") for result in results),
     ]
     return f"{name:<20}{len(results):>8}" + "".join(f"{count / max(len(results), 1):>10.1%}" for count in counts)
 
@@ -333,7 +331,7 @@ def main() -> None:
     if not folders:
         sys.exit(__doc__)
     libraries = [recognise(folder) for folder in folders]
-    rows = [f"{'library':<20}{'formats':>8}{'found':>10}{'classed':>10}{'not hang':>10}"]
+    rows = [f"{'library':<20}{'formats':>8}{'found':>10}{'classed':>10}"]
     with ProcessPoolExecutor(2) as pool:
         for library, folder in zip(libraries, folders, strict=True):
             rows += score(library, folder, pool, "-v" in sys.argv)
