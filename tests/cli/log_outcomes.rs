@@ -224,6 +224,9 @@ fn an_exception_does_not_clear_a_network_that_has_shown_trouble() {
         "2026-01-05 10:00:00 ERROR CUDA out of memory\n2026-01-05 10:50:00 [Rank 0] Watchdog \
          caught collective operation timeout: WorkNCCL(SeqNum=55, OpType=ALLREDUCE)\n"
             .into(),
+        "2026-01-05 10:00:00 ERROR CUDA out of memory\n[E105 10:50:00.4 pg.cpp:6] [Rank 0] Watchdog \
+         caught collective operation timeout: WorkNCCL(SeqNum=55, OpType=ALLREDUCE)\n"
+            .into(),
         "[rank1]: OSError: [Errno 112] Host is down\n".into(),
         "[rank1]: RuntimeError: all_reduce failed\n".into(),
         "rdma_getaddrinfo: Invalid argument\n".into(),

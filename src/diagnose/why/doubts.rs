@@ -2,10 +2,10 @@
 
 use jiff::SignedDuration;
 
-use super::first_cause::{is_before, is_before_by, is_fatal};
+use super::first_cause::{is_before, is_fatal};
 use crate::{
     catalog::{FailureClass, Sign, messages::Role},
-    input::{Failure, HostFacts, JobLog},
+    input::{Failure, HostFacts, JobLog, LogTime},
 };
 
 /// PyTorch waits 10 or 30 minutes for a rank, so a later timeout need not follow from its error.
@@ -50,7 +50,8 @@ pub(super) fn of(first: &Failure, log: &JobLog) -> Vec<String> {
         }
         // An exception that was caught does not make the others time out.
         Role::Consequence => {
-            let is_late = is_before_by(first, other, LONGEST_USUAL_TIMEOUT);
+            let is_late = LogTime::roughly_between(first.time, other.time)
+                .is_some_and(|between| between > LONGEST_USUAL_TIMEOUT);
             other.is(FailureClass::WatchdogTimeout)
                 && (other.is_outlived || is_late || !is_fatal(first))
         }

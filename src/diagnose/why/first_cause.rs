@@ -270,7 +270,7 @@ pub(super) fn is_before(one: &Failure, other: &Failure) -> bool {
     LogTime::between(one.time, other.time).is_some_and(|time| !time.is_negative())
 }
 
-pub(super) fn is_before_by(one: &Failure, other: &Failure, time: SignedDuration) -> bool {
+fn is_before_by(one: &Failure, other: &Failure, time: SignedDuration) -> bool {
     LogTime::between(one.time, other.time).is_some_and(|between| between > time)
 }
 

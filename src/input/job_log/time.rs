@@ -132,4 +132,17 @@ impl LogTime {
         let (earlier, later) = earlier.zip(later)?;
         (earlier.clock == later.clock).then(|| later.at.duration_since(earlier.at))
     }
+
+    /// The same where only one has a year. Their zones may differ, so it must not put errors in order.
+    pub fn roughly_between(earlier: Option<Self>, later: Option<Self>) -> Option<SignedDuration> {
+        Self::between(earlier, later).or_else(|| {
+            let (earlier, later) = earlier.zip(later)?;
+            let near = earlier.timestamp(None).or(later.timestamp(None));
+            Some(
+                later
+                    .timestamp(near)?
+                    .duration_since(earlier.timestamp(near)?),
+            )
+        })
+    }
 }
