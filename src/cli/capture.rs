@@ -13,12 +13,13 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
+use itertools::Itertools;
 use rdmascope_capture::Capture;
-use rdmascope_engine::{Observer, Plan, Retention, file_name, thin};
+use rdmascope_engine::{Observer, Past, Plan, Retention, file_name, thin};
 use rdmascope_model::Cluster;
 use rdmascope_output::text::clean;
 use rdmascope_probe::{Sources, Wants};
-use rdmascope_types::words;
+use rdmascope_types::{hostlist, words};
 use schemars::JsonSchema;
 use serde::Serialize;
 use signal_hook::{
@@ -52,6 +53,9 @@ pub(super) struct Args {
     cables: CableFlags,
     #[command(flatten)]
     repeat: Repeat,
+    /// Save what this Prometheus has of --hosts, or of all, over the span of --since, in a folder
+    #[arg(long, value_name = "URL", requires = "since", conflicts_with_all = ["from", "root", "keep", "cables", "interval", "count"])]
+    prometheus: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -62,6 +66,9 @@ pub(super) struct Saved {
 }
 
 pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result<Exit> {
+    if args.prometheus.is_some() {
+        return save_history(args, shared, console);
+    }
     ensure!(
         args.repeat.count != Some(0),
         "a capture has to end; give --count a number above 0"
@@ -146,6 +153,62 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
         )
     })?;
     Ok(console::finish(&gaps))
+}
+
+fn save_history(args: &Args, shared: &Shared, console: &mut Console) -> Result<Exit> {
+    ensure!(
+        is_folder(&args.output),
+        "--prometheus needs a folder; end the name after -o with a slash"
+    );
+    let shared = Shared {
+        prometheus: args.prometheus.clone(),
+        ..shared.clone()
+    };
+    let recorded = Past::default()
+        .read(&shared.inputs(&Plan::default())?)
+        .unwrap_or_default();
+    // A replay would take a part for the whole.
+    ensure!(
+        !recorded.entries.is_empty() && !recorded.is_partial,
+        "nothing was written: {}",
+        recorded.gaps.join("; ")
+    );
+    for entry in &recorded.entries {
+        if let Some(capture) = entry.load()?.capture() {
+            save(capture, &args.output, false)?;
+        }
+    }
+    let hosts = recorded
+        .entries
+        .iter()
+        .map(|entry| entry.summary.host.as_str());
+    let saved = Saved {
+        path: args.output.display().to_string(),
+        host: hostlist::fold(hosts.filter(|host| !host.is_empty())),
+        samples: recorded.entries.len(),
+    };
+    console.answer(&saved, |out| {
+        let has_fabric = recorded
+            .entries
+            .iter()
+            .any(|entry| entry.summary.host.is_empty());
+        let sources = [
+            saved.host.as_str(),
+            if has_fabric { "the fabric" } else { "" },
+        ];
+        let sources = sources
+            .iter()
+            .filter(|source| !source.is_empty())
+            .join(" and ");
+        writeln!(
+            out,
+            "Wrote {} of {} to {}",
+            words::count(saved.samples, "capture"),
+            clean(&sources),
+            clean(&saved.path)
+        )
+    })?;
+    Ok(console::finish(&recorded.gaps))
 }
 
 /// A signal ends it early, with the samples that it has. A second one ends it at once.

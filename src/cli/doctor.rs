@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use rdmascope_diagnose::{Forget, Verdict};
-use rdmascope_engine::{CablePlan, Plan, diagnose_with_state, examine};
+use rdmascope_engine::{CablePlan, Past, Plan, diagnose_with_state, examine};
 use rdmascope_output::{doctor, text::paragraph};
 use rdmascope_probe::{Routes, Sources, Wants};
 
 use super::{
     console::{self, Console},
     exit::{DONE, Exit},
-    flags::{CableFlags, Repeat, Shared},
+    flags::{CableFlags, PrometheusFlag, Repeat, Shared},
 };
 
 #[derive(Default, clap::Args)]
@@ -20,18 +20,20 @@ pub(super) struct Args {
     #[arg(long)]
     fabric: bool,
     /// Remember readings in FILE from run to run, and do not wait for a second sample
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["since", "until"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["since", "until", "prometheus"])]
     state: Option<PathBuf>,
     /// Stop missing these hosts, adapters or nodes, with /PORT after them or not, or `all`
     #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "state")]
     forget: Vec<Forget>,
     /// Print only the finding that calls for a drain by the settings' [drain], or nothing
-    #[arg(long, conflicts_with_all = ["json", "fabric"])]
+    #[arg(long, conflicts_with_all = ["json", "fabric", "prometheus"])]
     drain_reason: bool,
     #[command(flatten)]
     cables: CableFlags,
     #[command(flatten)]
     repeat: Repeat,
+    #[command(flatten)]
+    source: PrometheusFlag,
 }
 
 pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result<Exit> {
@@ -49,7 +51,9 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
         },
         ..Wants::everything()
     });
-    let mut observer = shared.observer(Plan {
+    let mut observer = args.source.added_to(shared).observer(Plan {
+        // A drain must rest on this host alone.
+        past: (!args.drain_reason).then(Past::default),
         host: Some(Sources::all() - Sources::DETAILS),
         spares_firmware: true,
         fabric,

@@ -63,6 +63,25 @@ pub(super) struct Shared {
     pub lldp_wait: Option<Duration>,
     #[command(flatten)]
     pub fabric: FabricFlags,
+    /// From `PrometheusFlag`, which only some commands have.
+    #[arg(skip)]
+    pub prometheus: Option<String>,
+}
+
+#[derive(Clone, Default, clap::Args)]
+pub(super) struct PrometheusFlag {
+    /// Take past readings from this Prometheus [default, for the past: the one in the settings]
+    #[arg(long, value_name = "URL", conflicts_with = "root")]
+    pub prometheus: Option<String>,
+}
+
+impl PrometheusFlag {
+    pub fn added_to(&self, shared: &Shared) -> Shared {
+        Shared {
+            prometheus: self.prometheus.clone(),
+            ..shared.clone()
+        }
+    }
 }
 
 impl Shared {
@@ -76,7 +95,7 @@ impl Shared {
     }
 
     pub fn is_live(&self) -> bool {
-        self.from.is_empty() && self.until.is_none()
+        self.from.is_empty() && self.until.is_none() && self.prometheus.is_none()
     }
 
     pub fn load_settings(&self) -> Result<Settings> {
@@ -132,6 +151,10 @@ impl Shared {
     }
 
     pub fn observer<'a>(&self, plan: Plan<'a>) -> Result<Observer<'a>> {
+        Observer::new(self.inputs(&plan)?, plan)
+    }
+
+    pub fn inputs(&self, plan: &Plan) -> Result<Inputs> {
         let (mut root, mut from) = (self.root.clone(), self.from.clone());
         from.extend(root.take_if(|root| {
             is_sosreport(root)
@@ -158,7 +181,9 @@ impl Shared {
             Some((_, Err(error))) => return Err(error.into()),
         };
         settings.ignore = settings.ignore.with(&self.exclude);
-        let inputs = Inputs {
+        Ok(Inputs {
+            prometheus: self.prometheus.clone(),
+            started: Timestamp::now(),
             kept: KeptCaptures::new(
                 std::env::var_os(CAPTURES_VARIABLE).map(PathBuf::from),
                 root.is_none(),
@@ -173,8 +198,7 @@ impl Shared {
             read_timeout: self.read_timeout,
             lldp_wait: self.lldp_wait,
             fabric: self.fabric.access(sweeps, &self.exclude)?,
-        };
-        Observer::new(inputs, plan)
+        })
     }
 }
 

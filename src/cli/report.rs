@@ -39,6 +39,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result<Exit> {
+    let shared = &args.failure.source.added_to(shared);
     FileKind::Report.check(&args.output, shared, &args.failure.files())?;
     let link = args.failure.port_in_place_of_log();
     let question = if link.is_some() {
@@ -55,7 +56,7 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
         let answer = judge(&test, &readings, &settings);
         let contents = Contents {
             test: Some(&answer),
-            sources: sources(args, shared),
+            sources: sources(args, shared, &readings),
             ..Contents::of(&readings, &answer.diagnosis)
         };
         return write(&args.output, &contents, console);
@@ -98,7 +99,7 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
     let contents = Contents {
         answer: answer.as_ref(),
         trends: trends(&observer, findings.chain(&diagnosis.findings))?,
-        sources: sources(args, shared),
+        sources: sources(args, shared, &cluster),
         ..Contents::of(&cluster, &diagnosis)
     };
     write(&args.output, &contents, console)
@@ -114,12 +115,15 @@ fn ports_named(link: &Selector, cluster: &Cluster) -> Result<Vec<Subject>> {
     Ok(ports)
 }
 
-fn sources(args: &Args, shared: &Shared) -> Vec<String> {
+fn sources(args: &Args, shared: &Shared, cluster: &Cluster) -> Vec<String> {
     let mut sources = Vec::new();
     if args.failure.is_demo(shared) {
         return vec!["the demo, which is invented".into()];
     }
+    let is_recorded = cluster.hosts.iter().any(|host| host.is_recorded)
+        || cluster.fabrics.iter().any(|fabric| fabric.is_recorded);
     match &shared.root {
+        _ if is_recorded => sources.push("the site's Prometheus".into()),
         Some(root) => sources.push(format!("the files under {}", root.display())),
         None if shared.is_live() => sources.push("live readings".into()),
         None => {}

@@ -8,18 +8,19 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 use rdmascope_diagnose::{FailureSequence, Question};
 use rdmascope_engine::{
-    Baseline, CablePlan, KeptUse, Observer, Plan, WhyOutcome, find_job, investigate, output_of_job,
+    Baseline, CablePlan, KeptUse, Observer, Past, Plan, WhyOutcome, find_job, investigate,
+    output_of_job, prometheus::Hosts,
 };
 use rdmascope_input::{JobLog, Mention, Settings, load_hosts_file};
 use rdmascope_model::{Cluster, Selector};
 use rdmascope_output::why;
-use rdmascope_probe::{Sources, Wants};
-use rdmascope_types::hostlist::HostAdapter;
+use rdmascope_probe::{Sources, Wants, this_host_name};
+use rdmascope_types::hostlist::{HostAdapter, is_same_host};
 
 use super::{
     console::Console,
     exit::{DONE, Exit, FAILED, LISTED},
-    flags::{CableFlags, Repeat, Shared},
+    flags::{CableFlags, PrometheusFlag, Repeat, Shared},
     values::positive_duration,
 };
 
@@ -44,6 +45,8 @@ pub(super) struct Args {
     /// Measure growth over this long from now, and not from the timers' captures
     #[arg(long, value_name = "T", value_parser = positive_duration)]
     interval: Option<Duration>,
+    #[command(flatten)]
+    pub source: PrometheusFlag,
 }
 
 /// An end as `--between` takes it.
@@ -126,6 +129,27 @@ impl Args {
         shared.from.is_empty() && self.log == [PathBuf::from("demo")]
     }
 
+    fn past(&self, question: &Question) -> Past {
+        let (failure, hosts) = (question.failure_time(), question.hosts());
+        // A host's own limits and addresses are in no time series, so it is better read live.
+        let is_here = || {
+            hosts
+                .iter()
+                .any(|host| is_same_host(host, &this_host_name()))
+        };
+        Past {
+            usual_span: None,
+            failure,
+            is_implied: self.interval.is_none()
+                && (failure.is_some() || self.job.is_some())
+                && (question.rests_on_growth() || !is_here()),
+            hosts: Hosts {
+                needed: hosts,
+                possible: question.ends(),
+            },
+        }
+    }
+
     /// Reads the captures, or else this host and, if the question or `sweeps_fabric` asks, its fabrics.
     pub(super) fn observer(
         &self,
@@ -155,11 +179,13 @@ impl Args {
             welcomes_fabric: true,
             every_subnet: true,
             hosts_are_a_job: question.is_some(),
+            past: Some(question.map_or_else(Past::default, |question| self.past(question))),
             may_find_no_rdma: true,
             baseline: match failure {
                 Some(failure) => Baseline::Around {
                     time: failure.latest,
                     steps_back: 0,
+                    limit: failure.latest,
                 },
                 None => Baseline::Previous,
             },
@@ -177,11 +203,15 @@ impl Args {
 }
 
 pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result<Exit> {
+    let shared = &args.source.added_to(shared);
     let question = args
         .question()?
         .context("give a job's log, its number with --job, or --between A B")?;
-    let is_live = shared.is_live() && shared.since.is_none() && !args.is_demo(shared);
-    let WhyOutcome { answer, .. } = if is_live && !question.needs_host() {
+    let names_files = !shared.from.is_empty()
+        || shared.until.is_some()
+        || shared.since.is_some()
+        || args.is_demo(shared);
+    let WhyOutcome { answer, .. } = if !names_files && !question.needs_host() {
         WhyOutcome::of(&question, Cluster::default(), &Settings::default(), false)
     } else {
         investigate(

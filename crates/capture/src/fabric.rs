@@ -11,6 +11,8 @@ use rdmascope_mad::{
 use rdmascope_types::{Guid, Lid, NodeKind, Reason};
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::{Dir, Files};
+
 /// Sorted vectors, as a tree for each of a hundred thousand ports would take several times the memory.
 pub type Answers = LiteMap<Attribute, Payload>;
 
@@ -30,6 +32,9 @@ pub struct FabricSample {
     /// Why the sweep failed as a whole. It may still have found nodes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
+    /// In place of `nodes`: what a site's time series show, under each node's GUID.
+    #[serde(default, skip_serializing_if = "Files::is_empty")]
+    pub recorded: Files,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -96,6 +101,11 @@ impl FabricSample {
                 None => {}
             }
         }
+        for (guid, node) in self.recorded_nodes() {
+            if recorded_kind(&node) == NodeKind::Switch {
+                switches.push(guid);
+            }
+        }
         let mut guids = if switches.is_empty() && adapters.len() > 1 {
             adapters
         } else {
@@ -106,6 +116,12 @@ impl FabricSample {
         }
         guids.truncate(MOST);
         Landmarks(guids)
+    }
+
+    /// A node may come twice, as exporters write its GUID with and without `0x` and leading zeros.
+    pub fn recorded_nodes(&self) -> impl Iterator<Item = (Guid, Dir<'_>)> {
+        let nodes = self.recorded.root().subdirs().into_iter();
+        nodes.filter_map(|(name, node)| Some((recorded_guid(name)?, node)))
     }
 
     /// The port that it started from.
@@ -155,7 +171,22 @@ impl FabricSample {
             nodes: self.nodes.iter().map(node).collect(),
             unanswered: self.unanswered.clone(),
             failure: self.failure.clone(),
+            recorded: self.recorded.clone(),
         }
+    }
+}
+
+pub fn recorded_guid(text: &str) -> Option<Guid> {
+    u64::from_str_radix(text.trim_start_matches("0x"), 16)
+        .ok()
+        .map(Guid)
+}
+
+pub fn recorded_kind(node: &Dir) -> NodeKind {
+    match node.text("kind").as_deref() {
+        Ok("switch" | "SW") => NodeKind::Switch,
+        Ok("router" | "RT") => NodeKind::Router,
+        _ => NodeKind::Adapter,
     }
 }
 

@@ -111,6 +111,10 @@ impl From<io::Result<Vec<u8>>> for Raw {
 pub struct Files(pub BTreeMap<String, Raw>);
 
 impl Files {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn root(&self) -> Dir<'_> {
         Dir {
             files: self,

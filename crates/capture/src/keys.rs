@@ -34,3 +34,15 @@ pub const LLDPCLI: &str = "lldp/lldpcli";
 pub const LLDP_FRAMES: &str = "lldp/frames";
 /// Under a netdev: the bond, bridge or VRF that it is in.
 pub const ENSLAVED_TO: &str = "enslaved_to";
+/// For a host that is known from a site's time series: what keeps them, and the addresses that it asks.
+pub const RECORDED_BY: &str = "recorded_by";
+pub const REACHED_AT: &str = "reached_at";
+/// The times of such a host's answers before and after its last silence. The second lacks while that lasts.
+pub const LAST_ANSWER: &str = "outage/last_answer";
+pub const NEXT_ANSWER: &str = "outage/next_answer";
+/// What our own exporter has worked out: under an adapter its driver and model, and under a port its role.
+pub const DRIVER: &str = "driver";
+pub const MODEL: &str = "model";
+pub const ROLE: &str = "role";
+/// Under a port of such a host: how often its state has left active. Not every port has a counter for that.
+pub const SEEN_GOING_DOWN: &str = "seen_going_down";

@@ -18,7 +18,9 @@ use std::{
 };
 
 pub use cables::{CableSample, LinkMark, NodeRegisters, PortRegisters, Registers, Unread};
-pub use fabric::{FabricSample, Landmarks, NodeSample, PortSample, Unanswered};
+pub use fabric::{
+    FabricSample, Landmarks, NodeSample, PortSample, Unanswered, recorded_guid, recorded_kind,
+};
 pub use file::{FileError, Format, open, read_whole, write_atomically};
 pub use files::{Dir, Files, Raw};
 use jiff::Timestamp;
@@ -120,7 +122,7 @@ impl Capture {
 }
 
 /// A capture's last sample in brief, so that a folder can be sorted without unpacking it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Summary {
     pub host: String,
     pub boot_id: Option<String>,

@@ -12,7 +12,7 @@ pub mod operations;
 mod pmus;
 mod role;
 mod rules;
-
+pub mod series;
 mod signs;
 mod stacks;
 pub mod verbs;

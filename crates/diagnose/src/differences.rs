@@ -205,6 +205,17 @@ fn of_cabling(now: &FabricView, was: &FabricView, changes: &Changes, list: &mut 
             summary,
         );
     }
+    for &(link, old) in &changes.changed_gbps {
+        if let Some(new) = fabric.recorded_gbps(link).filter(|_| now.is_judged(link)) {
+            let label = fabric.link_label(link);
+            let summary = format!(
+                "{label} runs at {}, and ran at {}",
+                words::gigabits(new),
+                words::gigabits(old)
+            );
+            list.add(rate_change(old, new), now.cable(link).subjects, summary);
+        }
+    }
 }
 
 fn rate_change(old_gbps: f64, new_gbps: f64) -> ChangeKind {
@@ -262,6 +273,17 @@ fn of_host(index: &Index, host: &Host, before: &Host, list: &mut List) {
         ..Subject::default()
     };
     let label = |adapter: &Adapter| format!("{} {}", host.name, adapter.name);
+    if let Some(outage) = host.outage {
+        let whole = Subject {
+            host: Some(host.name.clone()),
+            ..Subject::default()
+        };
+        list.add(
+            ChangeKind::NodeLost,
+            [whole],
+            format!("{} {}", host.name, outage.predicate()),
+        );
+    }
     for old in &before.adapters {
         if same_adapter(host, old).is_none() {
             list.add(ChangeKind::NodeLost, [subject(old)], label(old));

@@ -27,12 +27,8 @@ pub(super) fn check(views: &[FabricView], hosts: &HostSet, report: &mut Report) 
         for (name, ports) in job::ports_by_rail(view, hosts) {
             for job::JobPort { host, id } in ports {
                 let port = view.fabric.port(id);
-                let share = |direction| {
-                    load(
-                        port.counters.of(direction)?.per_second(),
-                        port.rate.map(|rate| rate.data_gbps()),
-                    )
-                };
+                let share =
+                    |direction| load(port.counters.of(direction)?.per_second(), port.data_gbps());
                 let label = view.fabric.port_label(id);
                 let Some((sent, received)) = share(Concept::TxBytes).zip(share(Concept::RxBytes))
                 else {

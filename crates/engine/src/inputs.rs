@@ -24,6 +24,9 @@ pub struct Inputs {
     /// Later readings are left out, and so none is live.
     pub until: Option<Timestamp>,
     pub kept: KeptCaptures,
+    /// The URL that a flag gives.
+    pub prometheus: Option<String>,
+    pub started: Timestamp,
     /// Only these hosts, if any are named.
     pub hosts: Vec<String>,
     pub settings: Settings,

@@ -13,6 +13,7 @@ mod kept;
 mod monitor;
 mod observer;
 mod port_state;
+pub mod prometheus;
 mod reset;
 mod selection;
 mod state;
@@ -35,7 +36,7 @@ pub use self::{
     jobs::{find_job, output_of_job},
     kept::{KeptCaptures, Retention, file_name, thin},
     monitor::{Background, Monitor, Update},
-    observer::{KeptUse, Observer, Plan},
+    observer::{KeptUse, Observer, Past, Plan},
     port_state::{Changed, PortChange},
     reset::{clear_counters, fields_named},
     selection::Baseline,

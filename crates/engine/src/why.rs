@@ -40,7 +40,10 @@ pub fn investigate(observer: &mut Observer, question: &Question) -> Result<WhyOu
     let mut cluster = observer.observe()?;
     // On a laptop the log is all there is, and the lack of adapters is no finding.
     if observer.is_rolling() && cluster.is_empty() && matches!(question, Question::Log(_)) {
-        cluster = Cluster::default();
+        cluster = Cluster {
+            gaps: observer.gaps.clone(),
+            ..Cluster::default()
+        };
     }
     let mut best = WhyOutcome::of(question, cluster, &observer.settings, false);
     if observer.read_cables_of(best.answer.suspects.iter().map(|suspect| &suspect.finding))? {

@@ -5,10 +5,9 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use jiff::Timestamp;
 use rdmascope_capture::{Capture, FileError, Landmarks, Part, Summary};
 
-use super::Listing;
+use super::{Listing, series::Recording};
 
 #[derive(Clone)]
 pub enum Content {
@@ -29,6 +28,7 @@ impl Content {
 
 /// One capture of a set, or other tools' files of one host or fabric. A capture's label is read at
 /// once, and its content when it is needed.
+#[derive(Clone)]
 pub struct Entry {
     pub path: PathBuf,
     pub summary: Summary,
@@ -36,15 +36,25 @@ pub struct Entry {
     pub landmarks: OnceLock<Vec<Landmarks>>,
     /// Why its content could not be read, once that was tried.
     pub damage: OnceLock<FileError>,
-    loaded: Option<Content>,
+    origin: Origin,
     is_dated: bool,
+}
+
+#[derive(Clone)]
+enum Origin {
+    File,
+    Loaded(Content),
+    Recorded {
+        recording: Arc<Recording>,
+        place: usize,
+    },
 }
 
 impl Entry {
     pub fn of(path: &Path, capture: Arc<Capture>) -> Self {
         let summary = capture.summary();
         Self {
-            loaded: Some(Content::Capture(capture)),
+            origin: Origin::Loaded(Content::Capture(capture)),
             ..Self::unloaded(path.to_owned(), summary)
         }
     }
@@ -55,9 +65,33 @@ impl Entry {
             summary,
             landmarks: OnceLock::new(),
             damage: OnceLock::new(),
-            loaded: None,
+            origin: Origin::File,
             is_dated: true,
         }
+    }
+
+    /// One for each of its moments. `server` stands in messages where a file's name would.
+    pub fn all_in(server: &Path, recording: Recording) -> Vec<Self> {
+        let recording = Arc::new(recording);
+        let mut entries = Vec::new();
+        for place in 0..recording.moments.len() {
+            let at = recording.at(place);
+            let summary = Summary {
+                host: recording.name.clone(),
+                time: at.time,
+                parts: vec![recording.part],
+                start: Some(at),
+                ..Summary::default()
+            };
+            entries.push(Self {
+                origin: Origin::Recorded {
+                    recording: recording.clone(),
+                    place,
+                },
+                ..Self::unloaded(server.to_owned(), summary)
+            });
+        }
+        entries
     }
 
     pub(super) fn of_listed_host(path: &Path, capture: Capture) -> Self {
@@ -70,18 +104,12 @@ impl Entry {
     /// There is at least one.
     pub(super) fn of_listings(listings: Vec<Listing>) -> Self {
         let summary = Summary {
-            host: String::new(),
-            boot_id: None,
-            time: Timestamp::UNIX_EPOCH,
             parts: vec![Part::Fabric],
-            landmarks: Vec::new(),
-            has_test: false,
-            has_cables: false,
-            start: None,
+            ..Summary::default()
         };
         let path = listings[0].path.clone();
         Self {
-            loaded: Some(Content::Listings(listings.into())),
+            origin: Origin::Loaded(Content::Listings(listings.into())),
             is_dated: false,
             ..Self::unloaded(path, summary)
         }
@@ -96,9 +124,12 @@ impl Entry {
     }
 
     pub fn load(&self) -> Result<Content, FileError> {
-        match &self.loaded {
-            Some(content) => Ok(content.clone()),
-            None => match Capture::load(&self.path) {
+        match &self.origin {
+            Origin::Loaded(content) => Ok(content.clone()),
+            Origin::Recorded { recording, place } => {
+                Ok(Content::Capture(recording.capture(*place).into()))
+            }
+            Origin::File => match Capture::load(&self.path) {
                 Ok(capture) => Ok(Content::Capture(Arc::new(capture))),
                 Err(error) => Err(self.damage.get_or_init(|| error).clone()),
             },
@@ -107,7 +138,7 @@ impl Entry {
 
     /// Whether its fabrics can be told only by unpacking it, as in the first release's files.
     pub fn must_be_loaded(&self) -> bool {
-        self.summary.landmarks.is_empty() && self.loaded.is_none()
+        self.summary.landmarks.is_empty() && matches!(self.origin, Origin::File)
     }
 
     /// Other tools' files do not say when they were made.
@@ -117,7 +148,7 @@ impl Entry {
 }
 
 /// The files that one flag names.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct CaptureSet {
     pub entries: Vec<Entry>,
     /// Files among many that are not readable.

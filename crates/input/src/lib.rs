@@ -14,6 +14,7 @@ mod names;
 mod nccl;
 mod opening;
 mod plan;
+pub mod series;
 mod settings;
 mod sosreport;
 mod text;

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use toml::de::DeTable;
 
-use super::{IgnoreList, text};
+use super::{IgnoreList, series::PrometheusSettings, text};
 
 const LIMIT_MIB: u64 = 1;
 
@@ -22,6 +22,8 @@ pub struct Settings {
     pub adaptive_routing: bool,
     pub thresholds: Thresholds,
     pub drain: DrainPolicy,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prometheus: Option<PrometheusSettings>,
     #[serde(rename = "adapter", skip_serializing_if = "Vec::is_empty")]
     pub adapters: Vec<ExpectedAdapter>,
 }
@@ -163,7 +165,16 @@ impl Settings {
                 .take(start)
                 .filter(|byte| *byte == b'\n')
                 .count();
-            let shown = text::excerpt(text.lines().nth(line - 1).unwrap_or_default());
+            let mut shown = text::excerpt(text.lines().nth(line - 1).unwrap_or_default());
+            // Someone may have put a secret itself there.
+            if text
+                .lines()
+                .take(line)
+                .any(|line| line.to_lowercase().contains("prometheus"))
+            {
+                shown.truncate(shown.find(['=', ':']).unwrap_or(shown.len()));
+            }
+            let shown = shown.trim_end();
             FileError::new(path, format!("line {line} ({shown}): {}", error.message()))
         })
     }
@@ -181,8 +192,9 @@ impl Settings {
         if let Some(toml::Value::Table(thresholds)) = table.get_mut("thresholds") {
             thresholds.retain(|key, value| alone(key, value).try_into::<Thresholds>().is_ok());
         }
-        let is_known =
-            |key: &String| ["adaptive_routing", "thresholds", "adapter"].contains(&key.as_str());
+        let is_known = |key: &String| {
+            ["adaptive_routing", "thresholds", "adapter", "prometheus"].contains(&key.as_str())
+        };
         let is_right =
             |key: &str, value: &toml::Value| alone(key, value).try_into::<Self>().is_ok();
         let has_stray_key = table

@@ -1,10 +1,10 @@
 //! Everything that one command looks at.
 
-use std::{panic::resume_unwind, sync::Arc, thread, time::Duration};
+use std::{collections::HashMap, panic::resume_unwind, sync::Arc, thread, time::Duration};
 
 use jiff::Timestamp;
 use rdmascope_capture::{CableSample, Capture, FabricSample, Part, Sample};
-use rdmascope_types::hostlist::HostSet;
+use rdmascope_types::hostlist::{HostSet, short};
 
 use super::{CableReadings, Dump, Fabric, Host};
 
@@ -56,10 +56,16 @@ impl<'a> Snapshot<'a> {
         Some(Self { subnet, ..self })
     }
 
+    /// `other` is the earlier.
     pub fn same_boot(self, other: Self) -> bool {
         match (&self.capture.boot_id, &other.capture.boot_id) {
             (Some(one), Some(other)) => one == other,
-            _ => true,
+            // A time series has no id of a boot. Its host has rebooted if it has run for less than the time between.
+            _ => {
+                let between = self.sample.at.time.duration_since(other.sample.at.time);
+                let uptime = self.sample.at.uptime_ns.map(i128::from);
+                uptime.is_none_or(|uptime| uptime >= between.as_nanos())
+            }
         }
     }
 
@@ -170,6 +176,29 @@ impl Cluster {
             }
         }
         clusters.into_iter().collect()
+    }
+
+    /// node_exporter gives no GUIDs. An adapter takes that of the node which is described as its host's with its name.
+    pub fn join_by_descriptions(&mut self) {
+        if !self.hosts.iter().any(|host| host.is_recorded) {
+            return;
+        }
+        let mut guids = HashMap::new();
+        for fabric in &self.fabrics {
+            let readings = fabric.earlier.as_deref().into_iter().chain([fabric]);
+            for node in readings.flat_map(|reading| &reading.nodes) {
+                if let Some((host, guid)) = node.host_name().zip(node.guid) {
+                    guids.insert((short(host), node.adapter_name()), guid);
+                }
+            }
+        }
+        for host in self.hosts.iter_mut().filter(|host| host.is_recorded) {
+            let earlier = host.earlier.iter_mut().flat_map(|it| &mut it.adapters);
+            for adapter in earlier.chain(&mut host.adapters) {
+                let described = guids.get(&(short(&host.name), adapter.name.as_str()));
+                adapter.node_guid = adapter.node_guid.or(described.copied());
+            }
+        }
     }
 
     /// Keeps the first fabric, and gives each of the others as a cluster of its own.

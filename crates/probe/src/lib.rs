@@ -4,6 +4,7 @@ mod fabric;
 mod host;
 mod machine;
 mod program;
+mod prometheus;
 pub mod slurm;
 pub mod traffic;
 mod verbs;
@@ -15,9 +16,14 @@ pub use fabric::{
     garbled_sweep,
 };
 pub use host::{HostOptions, Sources, switch_management_adapters};
+pub use prometheus::Prometheus;
 use rdmascope_capture::{Capture, Files, Sample};
 
 use self::{host::HostProbe, machine::Machine};
+
+pub fn this_host_name() -> String {
+    Machine::at(Path::new("/")).name
+}
 
 /// Takes samples, one after another.
 pub struct Probe {

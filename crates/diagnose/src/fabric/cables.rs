@@ -76,6 +76,11 @@ pub(super) fn check(
     report.extend(blame_remote_errors(view, &mut on_links));
     report.extend(restarted_switches(view, &mut on_links));
     report.extend(on_links.into_iter().map(|on_link| on_link.observation));
+    report.extend(
+        changes
+            .into_iter()
+            .flat_map(|changes| rates::slowed(view, changes)),
+    );
     report.extend(rates::capped(view));
     report.extend(rates::could_be_faster(view));
     report.extend(old_errors(view));

@@ -83,7 +83,7 @@ fn at_root(view: &FabricView, root: PortId, share: f64, victims: &[PortId]) -> O
         .counters
         .of(Concept::TxBytes)
         .and_then(|sent| sent.per_second());
-    let is_full = load(sent, port.rate.map(|rate| rate.data_gbps())) >= Some(FULL);
+    let is_full = load(sent, port.data_gbps()) >= Some(FULL);
     let mut observation = if fabric.nodes[receiver.node].is_switch() || is_full {
         let severity = if victims.is_empty() { Info } else { Warning };
         cable

@@ -27,7 +27,7 @@ use super::{
 pub(super) fn check(view: FabricView, memory: &mut Memory, report: &mut Report) {
     let fabric = view.fabric;
     for gap in fabric.gaps() {
-        if fabric.listed_by.is_empty() {
+        if fabric.listed_by.is_empty() && !fabric.is_recorded {
             report.incomplete(Rule::AgentSilent, gap);
         } else {
             report.incomplete("input", gap);
@@ -142,7 +142,10 @@ impl<'a> FabricView<'a> {
                     counters: &fabric.port(end).counters,
                 })
                 .into(),
-            rate_gbps: fabric.rate(link).map(|rate| rate.nominal_gbps()),
+            rate_gbps: fabric
+                .rate(link)
+                .map(|rate| rate.nominal_gbps())
+                .or(fabric.recorded_gbps(link)),
             time: fabric.time,
             window: ends
                 .iter()
@@ -152,7 +155,9 @@ impl<'a> FabricView<'a> {
             circumstances: Circumstances {
                 is_hdr_or_later: fabric
                     .rate(link)
-                    .is_some_and(|rate| rate.speed >= Speed::Hdr),
+                    .map_or(fabric.recorded_gbps(link) >= Some(200.0), |rate| {
+                        rate.speed >= Speed::Hdr
+                    }),
                 ..Circumstances::default()
             },
         }

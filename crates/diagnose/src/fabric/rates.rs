@@ -1,7 +1,7 @@
 //! Links that run narrower or slower than they could.
 
 use rdmascope_catalog::Rule;
-use rdmascope_model::Link;
+use rdmascope_model::{Changes, Link};
 use rdmascope_types::{Rate, Speed, words};
 
 use super::FabricView;
@@ -99,6 +99,27 @@ pub(crate) fn degraded(
         Ground::Parallel => observe(Warning, "a parallel link does"),
         _ => observe(Warning, "links of its generation do"),
     })
+}
+
+/// Links that are known only by their Gb/s, and have lost some.
+pub(super) fn slowed(view: &FabricView, changes: &Changes) -> Vec<Observation> {
+    let mut observations = Vec::new();
+    for &(link, was) in &changes.changed_gbps {
+        if let Some(gbps) = view.fabric.recorded_gbps(link).filter(|gbps| *gbps < was)
+            && view.is_judged(link)
+        {
+            let predicate = format!(
+                "runs at {}; it ran at {}",
+                words::gigabits(gbps),
+                words::gigabits(was)
+            );
+            observations.push(
+                view.cable(link)
+                    .observe(Rule::LinkDegraded, Critical, &predicate),
+            );
+        }
+    }
+    observations
 }
 
 /// A site that caps its links caps thousands, so they make one finding.

@@ -54,6 +54,12 @@ pub(super) fn check(
         ));
         return memory.observe(host);
     }
+    if host.is_recorded {
+        report.note(
+            "Prometheus shows nothing of PCIe, the kernel log, addresses or processes".into(),
+        );
+        return memory.observe(host);
+    }
     pcie::check(&view, report);
     pcie_errors::check(&view, report);
     kernel_log::check(&view, report);
@@ -144,6 +150,7 @@ impl<'a> HostView<'a> {
     fn why_unseen(&self, usual: &str) -> String {
         match &self.host.listed_by {
             Some(tools) => format!("the output of {tools} does not show it"),
+            None if self.host.is_recorded => "Prometheus does not show it".into(),
             None => usual.to_owned(),
         }
     }
@@ -225,7 +232,9 @@ impl<'a> HostView<'a> {
     /// The same port of other cards of the same type, which a site cables alike.
     fn siblings(&self, host_port: HostPort<'a>) -> impl Iterator<Item = HostPort<'a>> {
         self.ports.iter().copied().filter(move |other| {
-            !host_port.is_on_same_card(*other)
+            // Time series do not tell the two functions of a card apart, of which one is often unused or slower.
+            !self.host.is_recorded
+                && !host_port.is_on_same_card(*other)
                 && host_port.has_same_place(*other)
                 && !other.port.has_default_route
         })

@@ -159,6 +159,9 @@ fn how_it_is_down(port: &Port) -> String {
         Ok(PhysicalState::Polling) => {
             "it is polling: the cable is out, or the far end is off".into()
         }
+        Ok(PhysicalState::Disabled) if port.link_layer.is_none() => {
+            "it is disabled, or on Ethernet it has no carrier".into()
+        }
         Ok(PhysicalState::Disabled) => {
             "it is disabled: it was switched off, or has no module".into()
         }

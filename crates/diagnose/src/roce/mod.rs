@@ -13,6 +13,7 @@ pub(super) fn check(index: &Index, report: &mut Report) {
     ports.retain(|own| {
         let is_roce = own.port.is_ethernet() && !own.adapter.is_iwarp();
         is_roce
+            && !own.host.is_recorded
             && own.port.is_active()
             && !index.ignores(own.host, &own.adapter.name, Some(own.port.number))
     });

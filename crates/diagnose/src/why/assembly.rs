@@ -107,6 +107,8 @@ pub(super) fn of_log(
         complete &= blind_spots.are_paths_seen;
         if has_readings {
             notes.extend(blind_spots.notes);
+        } else {
+            notes.extend(index.cluster.gaps.iter().cloned());
         }
     }
     // Being named by many is a weak sign, which counts only where nothing better is known.
@@ -324,7 +326,10 @@ fn pairs<'a>(
         }
     }
     // A collective hangs on any of the job's hosts, whether it logged the timeout or not.
-    if sequence.class_to_search() == Some(FailureClass::WatchdogTimeout) {
+    // Any of them may be a peer that the log does not name, too.
+    if sequence.class_to_search() == Some(FailureClass::WatchdogTimeout)
+        || sequence.job.is_some() && pairs.first().is_some_and(lacks_peer)
+    {
         for host in job_hosts {
             let local = Endpoint::of(
                 index,

@@ -1,7 +1,7 @@
 //! A host that went away. One with a port gone and others alive has only lost a cable.
 
 use rdmascope_catalog::Rule;
-use rdmascope_model::{Index, IndexedPort, PortId};
+use rdmascope_model::{Host, Index, IndexedPort, Job, PortId};
 
 use super::{endpoints, endpoints::Endpoint, suspects::Candidate};
 use crate::{
@@ -13,6 +13,8 @@ use crate::{
 
 /// Silence alone may be the work of a bad cable, so it must rank below one.
 const SILENCE_SHARE: f64 = 0.65;
+/// Busy hosts miss scrapes now and then, so it must rank below any fault.
+const OUTAGE_SHARE: f64 = 0.15;
 
 /// The switch port that a host's port was cabled to, as it is now.
 fn switch_port(index: &Index, port: &IndexedPort) -> Option<PortId> {
@@ -37,7 +39,21 @@ fn is_mute(index: &Index, ports: &[IndexedPort]) -> bool {
     })
 }
 
-pub(super) fn check(index: &Index, views: &[FabricView], endpoint: &Endpoint) -> Option<Candidate> {
+/// Slurm reboots many a node just before it starts a job there.
+fn has_booted_for(job: Option<&Job>, host: &Host) -> bool {
+    let times = host.boot_time().zip(job.and_then(|job| job.start));
+    times.is_some_and(|(boot, start)| boot <= start)
+}
+
+pub(super) fn check(
+    index: &Index,
+    views: &[FabricView],
+    endpoint: &Endpoint,
+    job: Option<&Job>,
+) -> Option<Candidate> {
+    if job.is_some_and(Job::has_succeeded) {
+        return None;
+    }
     let ports = endpoint.host_ports;
     let is_gone = |port: &IndexedPort| port.now.is_none() && switch_port(index, port).is_some();
     let observe = |severity, predicate, evidence: &str| {
@@ -47,8 +63,27 @@ pub(super) fn check(index: &Index, views: &[FabricView], endpoint: &Endpoint) ->
             .about(Component::Host(endpoint.host.clone()))
     };
     let evidence = match endpoint.captured {
-        Some(host) if host.has_rebooted => "it has rebooted since the earlier reading",
-        Some(_) => return None,
+        Some(host) if host.has_rebooted && !has_booted_for(job, host) => {
+            "it has rebooted since the earlier reading"
+        }
+        Some(host) => {
+            let outage = host
+                .outage
+                .filter(|outage| !host.has_rebooted || !outage.is_over())?;
+            let evidence = format!("it {}", outage.predicate());
+            if outage.is_over() {
+                let observation = observe(
+                    Warning,
+                    "was silent for a while, and did not reboot",
+                    &evidence,
+                );
+                return Some(Candidate {
+                    observation,
+                    share: OUTAGE_SHARE,
+                });
+            }
+            &format!("{evidence}; only its exporter may have stopped")
+        }
         None if ports.is_empty() => return None,
         None if ports.len() == 1 && is_gone(&ports[0]) => {
             "its only adapter is gone from the fabric; a pulled cable would look the same"

@@ -184,7 +184,7 @@ fn host_of(index: &Index, mention: &Mention) -> Option<HostId> {
 }
 
 /// A name in a log can be that of an interface, such as gpu017-ib0.
-fn before_interface(name: &str) -> Option<&str> {
+pub(super) fn before_interface(name: &str) -> Option<&str> {
     let (host, interface) = without_domain(name).rsplit_once('-')?;
     interface.starts_with(char::is_alphabetic).then_some(host)
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use itertools::Itertools;
 use rdmascope_catalog::{FailureClass, Rule, Sign};
 use rdmascope_input::JobLog;
-use rdmascope_model::Index;
+use rdmascope_model::{Index, Job};
 use rdmascope_types::hostlist::HostSet;
 
 use super::{
@@ -14,7 +14,9 @@ use super::{
     dead_peer, gids, memlock, mtus,
     pair::Pair,
     paths::{CERTAIN, Dependencies, Paths, RouteLink, UNSURE},
-    proofs, shared_leaf,
+    proofs,
+    sequence::FailureSequence,
+    shared_leaf,
     suspects::{PairWeight, Ranking},
     weak_signs::WeakSigns,
 };
@@ -24,6 +26,7 @@ pub(super) struct Investigation<'a> {
     pub index: &'a Index<'a>,
     views: &'a [FabricView<'a>],
     log: Option<&'a JobLog>,
+    job: Option<&'a Job>,
     pub paths: Paths<'a>,
     weak_signs: WeakSigns<'a>,
     pub ranking: Ranking,
@@ -37,7 +40,7 @@ impl<'a> Investigation<'a> {
     pub fn new(
         index: &'a Index<'a>,
         views: &'a [FabricView<'a>],
-        log: Option<&'a JobLog>,
+        sequence: Option<&'a FailureSequence>,
         observations: Vec<Observation>,
     ) -> Self {
         let cluster = index.cluster;
@@ -52,7 +55,8 @@ impl<'a> Investigation<'a> {
         Self {
             index,
             views,
-            log,
+            log: sequence.map(|sequence| &sequence.log),
+            job: sequence.and_then(|sequence| sequence.job.as_ref()),
             paths,
             weak_signs: WeakSigns::new(cluster, views),
             ranking,
@@ -142,7 +146,7 @@ impl<'a> Investigation<'a> {
         if Rule::DeadPeer.explains(pair.class) {
             for end in [&pair.local, &pair.peer] {
                 if !alive.contains(end.host.as_str())
-                    && let Some(candidate) = dead_peer::check(self.index, self.views, end)
+                    && let Some(candidate) = dead_peer::check(self.index, self.views, end, self.job)
                 {
                     // It does not matter on which rail a dead host was missed.
                     self.ranking.add_measured(

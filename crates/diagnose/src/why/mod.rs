@@ -91,6 +91,35 @@ impl Question {
         FailureTime::of(self.sequence()?)
     }
 
+    /// The hosts that the job is known to have run on.
+    pub fn hosts(&self) -> Vec<String> {
+        self.sequence()
+            .map_or_else(Vec::new, FailureSequence::hosts)
+    }
+
+    /// The names and addresses of the ends of its connections, some of which may be those of no host.
+    pub fn ends(&self) -> Vec<String> {
+        let mentions: Vec<&Mention> = match self {
+            Self::Log(sequence) => sequence
+                .followed()
+                .into_iter()
+                .flat_map(|it| [&it.local, &it.peer])
+                .collect(),
+            Self::Between(ends) => ends.iter().collect(),
+        };
+        let mut names = Vec::new();
+        for Mention { host, address, .. } in mentions {
+            names.extend(
+                host.as_deref()
+                    .and_then(endpoints::before_interface)
+                    .map(str::to_owned),
+            );
+            names.extend(host.clone());
+            names.extend(address.map(|address| address.to_string()));
+        }
+        names
+    }
+
     /// Whether its cause may show in one interval and not in the next.
     pub fn rests_on_growth(&self) -> bool {
         self.class()
@@ -126,8 +155,7 @@ pub fn why(
     check_newest(&views, &memory, &mut report);
     let diagnosis = report.finish(cluster, extent(cluster), cluster.window());
 
-    let log = question.sequence().map(|sequence| &sequence.log);
-    let mut investigation = Investigation::new(&index, &views, log, observations);
+    let mut investigation = Investigation::new(&index, &views, question.sequence(), observations);
     let answer = match question {
         Question::Log(sequence) => {
             assembly::of_log(sequence, &mut investigation, &diagnosis, is_look_back)

@@ -105,6 +105,21 @@ impl FailureSequence {
         }
     }
 
+    /// The scheduler's, or else those in the log.
+    pub(super) fn hosts(&self) -> Vec<String> {
+        match &self.job {
+            Some(job) => job.hosts.clone(),
+            None => self
+                .log
+                .run()
+                .hosts
+                .keys()
+                .filter(|name| !name.is_empty())
+                .cloned()
+                .collect(),
+        }
+    }
+
     pub(super) fn class(&self) -> Option<FailureClass> {
         self.first.as_ref()?.class()
     }

@@ -33,7 +33,7 @@ const NO_ZONE: &str = "neither the log nor its file's last change tells its time
 pub struct FailureTime {
     pub earliest: Timestamp,
     /// What happened before this is only a possible cause.
-    likely_from: Timestamp,
+    pub likely_from: Timestamp,
     pub latest: Timestamp,
     /// The log or the scheduler gives the time. Else `latest` is when the file was last written.
     is_logged: bool,

@@ -37,6 +37,8 @@ struct Kept {
 
 /// The name of a capture in a folder. Only one that `is_kept` is ever deleted.
 pub fn file_name(host: &str, time: Timestamp, is_kept: bool) -> String {
+    // A fabric from a site's time series has no host.
+    let host = if host.is_empty() { "fabric" } else { host };
     let host = host.replace(
         |letter: char| !letter.is_ascii_alphanumeric() && !"-_.".contains(letter),
         "_",

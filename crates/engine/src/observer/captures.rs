@@ -2,13 +2,16 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use rdmascope_capture::Part;
 use rdmascope_input::{CaptureSet, Entry};
 use rdmascope_types::{hostlist::is_same_host, words};
 
-use super::{KeptUse, Observer};
+use super::{
+    KeptUse, Observer,
+    recorded::{self, Past},
+};
 use crate::{Inputs, Since, SpanStart};
 
 /// The timers take four captures in this time, so one that is older shows that they have stopped.
@@ -19,10 +22,60 @@ pub(super) struct Captures {
     pub from: CaptureSet,
     pub since: Option<CaptureSet>,
     pub is_since_unasked: bool,
+    /// How far back growth is measured.
+    pub span: Option<SpanStart>,
+    /// What Prometheus was asked for, and did not give.
+    pub gaps: Vec<String>,
 }
 
 impl Captures {
-    pub fn open(inputs: &Inputs, kept_use: KeptUse) -> Result<Self> {
+    pub fn open(inputs: &Inputs, kept_use: KeptUse, past: Option<&Past>) -> Result<Self> {
+        let Some((past, recorded)) = past.and_then(|past| Some((past, past.read(inputs)?))) else {
+            return Self::of_files(inputs, kept_use);
+        };
+        let gaps = recorded.gaps;
+        if recorded.entries.is_empty() {
+            // Of a failure there is still the log. Otherwise this host's readings would answer another question.
+            let has_more =
+                past.failure.is_some() || !past.hosts.needed.is_empty() || !inputs.from.is_empty();
+            ensure!(
+                has_more || inputs.prometheus.is_none(),
+                "{}",
+                gaps.join("; ")
+            );
+            let others = Self::of_files(inputs, kept_use).with_context(|| gaps.join("; "))?;
+            return Ok(Self { gaps, ..others });
+        }
+        let windows = past.windows(inputs);
+        let mut from = CaptureSet::open(&inputs.from)?;
+        if inputs.prometheus.is_none() {
+            from = inputs.kept.if_any().unwrap_or_default();
+            recorded::keep_covering(&mut from, &windows);
+        }
+        if let Some(until) = inputs.until {
+            leave_out_after(&mut from, until);
+        }
+        recorded::add_to(&mut from, recorded.entries);
+        let since = from.clone();
+        if let Some(Since::Path(path)) = &inputs.since {
+            bail!(
+                "{}: is a file, and with --prometheus, --since takes a span or a time",
+                path.display()
+            );
+        }
+        Ok(Self {
+            since: Some(since),
+            from,
+            is_since_unasked: true,
+            span: match past.failure {
+                Some(_) => inputs.span(),
+                None => Some(SpanStart::At(windows[0].from)),
+            },
+            gaps,
+        })
+    }
+
+    fn of_files(inputs: &Inputs, kept_use: KeptUse) -> Result<Self> {
         let is_live =
             inputs.from.is_empty() && inputs.until.is_none() && kept_use != KeptUse::Everything;
         let open_from = || match &inputs.since {
@@ -37,7 +90,8 @@ impl Captures {
         };
         let mut since = match &inputs.since {
             Some(Since::Path(path)) => Some(CaptureSet::open(std::slice::from_ref(path))?),
-            Some(Since::Span(_)) => Some(open_from()?),
+            Some(Since::Span(_)) if is_live => Some(open_from()?),
+            Some(Since::Span(_)) => Some(from.clone()),
             None if is_live && kept_use == KeptUse::Baselines => inputs.kept.if_any(),
             None => None,
         };
@@ -66,6 +120,8 @@ impl Captures {
             from,
             is_since_unasked: inputs.since.is_none() && since.is_some(),
             since,
+            span: inputs.span(),
+            gaps: Vec::new(),
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod cables;
 mod captures;
+mod recorded;
 
 use std::{
     sync::{Arc, Mutex},
@@ -18,6 +19,7 @@ use rdmascope_model::{Cluster, Fabric, Index, Selector};
 use rdmascope_probe::{FabricOptions, FabricProbe, HostOptions, Probe, Sources, Wants};
 use rdmascope_types::hostlist::HostSet;
 
+pub use self::recorded::Past;
 use self::{cables::LentCables, captures::Captures};
 use super::{
     AdapterSelector, Baseline, CablePlan, Inputs, KeptCaptures, Schedule, SpanStart, filter,
@@ -52,6 +54,7 @@ pub struct Plan<'a> {
     pub spares_firmware: bool,
     pub baseline: Baseline,
     pub kept: KeptUse,
+    pub past: Option<Past>,
     pub target: Option<&'a AdapterSelector>,
     /// Of several fabrics, only those with this node.
     pub node: Option<Selector>,
@@ -74,8 +77,8 @@ pub type Refinement<'a> = &'a (dyn Fn(&Fabric) -> Result<Wants> + Sync);
 pub struct Observer<'a> {
     plan: Plan<'a>,
     pub settings: Settings,
-    /// What is wrong with the settings, which were used as far as they could be.
-    settings_gap: Option<String>,
+    /// What is wrong with the settings, which were used as far as they could be, and what Prometheus did not give.
+    pub(super) gaps: Vec<String>,
     pub(super) names: NameMap,
     pub(super) hosts: HostSet,
     live: Option<Live>,
@@ -110,9 +113,10 @@ impl<'a> Observer<'a> {
             from,
             since,
             is_since_unasked,
-        } = Captures::open(&inputs, plan.kept)?;
+            span,
+            gaps,
+        } = Captures::open(&inputs, plan.kept, plan.past.as_ref())?;
         let is_live = from.entries.is_empty();
-        let span = inputs.span();
         if let Some(span) = span
             && plan.baseline == Baseline::Previous
         {
@@ -144,7 +148,7 @@ impl<'a> Observer<'a> {
             expects_every_fabric: !is_live || plan.every_subnet && !picks_port,
             plan,
             settings: inputs.settings,
-            settings_gap: inputs.settings_gap,
+            gaps: inputs.settings_gap.into_iter().chain(gaps).collect(),
             names,
             hosts: inputs.hosts.into_iter().collect(),
             live,
@@ -333,7 +337,11 @@ impl<'a> Observer<'a> {
     ) -> Result<Option<Cluster>> {
         let parts = self.parts();
         let at_step = |steps_back| Selection {
-            baseline: Baseline::Around { time, steps_back },
+            baseline: Baseline::Around {
+                time,
+                steps_back,
+                limit,
+            },
             ..self.selection(&parts)
         };
         let (seen, choice) = (
@@ -389,7 +397,7 @@ impl<'a> Observer<'a> {
             self.lend_cables(&mut cluster);
         }
         self.apply_site(&mut cluster);
-        cluster.gaps.extend(self.settings_gap.clone());
+        cluster.gaps.extend(self.gaps.iter().cloned());
         cluster.gaps.extend(self.gap_before_until());
         let is_old = |time| Timestamp::now().duration_since(time).as_hours() >= 1;
         cluster.is_old = self.from.entries.iter().any(Entry::is_dated)
@@ -430,6 +438,7 @@ pub(super) fn apply_site(cluster: &mut Cluster, names: &NameMap, settings: &Sett
         }
         fabric.settle_routing(settings.adaptive_routing);
     }
+    cluster.join_by_descriptions();
     filter::exclude(cluster, settings);
 }
 

@@ -25,8 +25,12 @@ pub enum Baseline {
     Previous,
     /// The newest, and the last before a span begins.
     Span(SpanStart),
-    /// The two around this time, or those a number of intervals before them.
-    Around { time: Timestamp, steps_back: usize },
+    /// The two around this time, or those a number of intervals before them. No step ends before `limit`.
+    Around {
+        time: Timestamp,
+        steps_back: usize,
+        limit: Timestamp,
+    },
     /// The newest of each side, whatever their times.
     AsGiven,
 }
@@ -277,7 +281,12 @@ impl<'a> Selection<'a> {
                 .filter(|reading| !reading.is_blank)
                 .copied()
         };
-        if let Baseline::Around { time, steps_back } = self.baseline {
+        if let Baseline::Around {
+            time,
+            steps_back,
+            limit,
+        } = self.baseline
+        {
             let dated = usable()
                 .filter(|reading| reading.entry.is_dated())
                 .collect_vec();
@@ -286,7 +295,7 @@ impl<'a> Selection<'a> {
                 .current()
                 .is_some_and(|now| !now.is_blank && now.entry.is_dated());
             if has_current || is_after && source.current().is_none_or(|now| now.is_blank) {
-                let (earlier, now) = around(&dated, time, steps_back)?;
+                let (earlier, now) = around(&dated, time, steps_back, limit)?;
                 return Some(interval(
                     earlier.or(usable().rfind(|reading| !reading.entry.is_dated())),
                     now,
@@ -342,6 +351,7 @@ fn around<'a>(
     readings: &[Reading<'a>],
     time: Timestamp,
     steps_back: usize,
+    limit: Timestamp,
 ) -> Option<(Option<Reading<'a>>, Reading<'a>)> {
     let (first, last) = (*readings.first()?, *readings.last()?);
     if first.start() > time && readings.len() > 1 {
@@ -355,6 +365,12 @@ fn around<'a>(
     let has_own_interval = first.start() < first.time || readings.len() == 1;
     let later = after
         .saturating_sub(steps_back)
+        // Sources need not be read at the same times, so one may have more steps to go than another.
+        .max(
+            readings
+                .partition_point(|reading| reading.time < limit)
+                .min(after),
+        )
         .max(usize::from(!has_own_interval));
     Some((
         later.checked_sub(1).map(|earlier| readings[earlier]),

@@ -15,6 +15,8 @@ pub struct Changes {
     pub moved_links: Vec<(Link, Link)>,
     /// With the earlier rate.
     pub changed_rates: Vec<(Link, Rate)>,
+    /// The same for links that are known only by their Gb/s.
+    pub changed_gbps: Vec<(Link, f64)>,
     pub lost_nodes: Vec<usize>,
     pub added_nodes: Vec<usize>,
     /// The old node, and the new one on its cables.
@@ -144,6 +146,11 @@ impl Changes {
                 && rate != was
             {
                 self.changed_rates.push((link, was));
+            }
+            if let (Some(was), Some(gbps)) = (before.recorded_gbps(old), now.recorded_gbps(link))
+                && gbps != was
+            {
+                self.changed_gbps.push((link, was));
             }
         }
         for old in gone {

@@ -25,6 +25,9 @@ impl Fabric {
     }
 
     pub fn of_sample(sample: &FabricSample) -> Self {
+        if !sample.recorded.is_empty() {
+            return Self::of_series(sample);
+        }
         let Some(nodes) = sample
             .nodes
             .iter()

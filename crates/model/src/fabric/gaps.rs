@@ -17,6 +17,7 @@ impl Fabric {
     /// Says that the files which it comes from lack something, as in `iblinkinfo does not show routes`.
     pub fn not_shown(&self, what: &str) -> String {
         match &self.listed_by[..] {
+            _ if self.is_recorded => format!("Prometheus does not show {what}"),
             [only] => format!("{only} does not show {what}"),
             _ => format!("these files do not show {what}"),
         }

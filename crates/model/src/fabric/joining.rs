@@ -157,19 +157,9 @@ impl Fabric {
     }
 
     fn join_port(&mut self, id: PortId, listed: &ListedPort) {
-        let node = &mut self.nodes[id.node];
-        let place = node.ports.partition_point(|port| port.number < id.number);
-        if node.port(id.number).is_none() {
-            node.ports.insert(
-                place,
-                FabricPort {
-                    number: id.number,
-                    ..FabricPort::default()
-                },
-            );
-        }
-        let port = &mut node.ports[place];
-        port.fill_from(listed, node.kind);
+        let kind = self.nodes[id.node].kind;
+        let port = self.port_or_new(id);
+        port.fill_from(listed, kind);
         port.counters.set_listed(&listed.counters);
     }
 

@@ -6,6 +6,7 @@ mod counts;
 mod cutting;
 mod from_capture;
 mod from_listing;
+mod from_series;
 mod gaps;
 mod inferred;
 mod joining;
@@ -58,6 +59,8 @@ pub struct Fabric {
     pub coverage: Coverage,
     /// The other tools whose files it comes from. A sweep has none.
     pub listed_by: Vec<Tool>,
+    /// It comes from a site's time series.
+    pub is_recorded: bool,
     /// Some switch says so in either reading, or the settings do.
     pub routes_adaptively: bool,
     pub time: Timestamp,
@@ -186,6 +189,8 @@ pub struct FabricPort {
     pub state: Option<PortState>,
     pub physical_state: Option<PhysicalState>,
     pub rate: Option<Rate>,
+    /// In place of `rate`, from a source that does not tell the width and the speed.
+    pub recorded_gbps: Option<f64>,
     pub mtu: Option<u32>,
     /// What it supports, and what of that is enabled.
     pub modes: Option<(Modes, Modes)>,
@@ -259,14 +264,13 @@ impl FabricPort {
     /// The share of the time that a port of `node` waited to send. It is an estimate: a tick of XmitWait is
     /// 8 bytes on Quantum and 32 a lane before it, and that of other chips is guessed from the speed.
     pub fn waiting_share(&self, node: &Node) -> Option<f64> {
-        let rate = self.rate?;
-        let has_short_ticks = node
-            .chip()
-            .map_or(rate.speed >= Speed::Hdr, |chip| chip >= SwitchChip::Quantum);
-        let bytes_per_tick = if has_short_ticks {
-            8.0
-        } else {
-            32.0 * f64::from(rate.width.0)
+        let is_quantum = node.chip().map(|chip| chip >= SwitchChip::Quantum);
+        let bytes_per_tick = match self.rate {
+            Some(rate) if is_quantum.unwrap_or(rate.speed >= Speed::Hdr) => 8.0,
+            Some(rate) => 32.0 * f64::from(rate.width.0),
+            // Below that, the rate does not tell the generation.
+            None if self.recorded_gbps? >= 200.0 => 8.0,
+            None => return None,
         };
         let growth = self.counters.change(Concept::XmitWait)?.growth;
         if growth.gap().is_some() {
@@ -276,8 +280,13 @@ impl FabricPort {
         let seconds = self.counters.window?.as_secs_f64().max(1.0);
         load(
             Some(growth.at_least() as f64 * bytes_per_tick / seconds),
-            Some(rate.data_gbps()),
+            self.data_gbps(),
         )
+    }
+
+    /// What it can carry one way.
+    pub fn data_gbps(&self) -> Option<f64> {
+        self.rate.map(Rate::data_gbps).or(self.recorded_gbps)
     }
 
     /// Not merely unread.
@@ -392,6 +401,12 @@ impl Fabric {
         ends.iter()
             .filter_map(|end| self.port(*end).rate)
             .min_by(|one, other| one.data_gbps().total_cmp(&other.data_gbps()))
+    }
+
+    pub fn recorded_gbps(&self, Link(ends): Link) -> Option<f64> {
+        ends.iter()
+            .filter_map(|end| self.port(*end).recorded_gbps)
+            .reduce(f64::min)
     }
 
     /// The best that both ends support, and the best that both have enabled.

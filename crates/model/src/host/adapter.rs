@@ -91,6 +91,10 @@ impl Adapter {
             Some(_) if description.as_deref() != Some("Software iWARP stack") => {
                 Driver::named("rxe")
             }
+            _ if dir.raw(keys::DRIVER).is_some() => dir
+                .text(keys::DRIVER)
+                .ok()
+                .and_then(|name| Driver::named(&name)),
             _ => Driver::recognise(
                 dir.string("device/driver").as_deref(),
                 &descriptions,
@@ -102,7 +106,8 @@ impl Adapter {
         let model = chip
             .as_ref()
             .and_then(product)
-            .or_else(|| pci.id.as_ref().and_then(product));
+            .or_else(|| pci.id.as_ref().and_then(product))
+            .or_else(|| dir.string(keys::MODEL));
         let guid = |name| dir.parse::<Guid>(name).ok().and_then(Guid::assigned);
         let attributes = Attributes::device(&dir);
         let by_netlink = nldev::replies(dir.bytes("netlink/device").unwrap_or_default()).next();

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, collections::BTreeSet, sync::Arc, time::Duration};
 
 use itertools::Itertools;
-use rdmascope_capture::{Dir, Raw, nldev, nldev::attr};
+use rdmascope_capture::{Dir, Raw, keys, nldev, nldev::attr};
 use rdmascope_catalog::{
     Class, Concept, CounterKind, CounterSpec, CounterTable, Driver, Unit, ethernet_counters,
     port_counters,
@@ -130,6 +130,13 @@ impl Counters {
                 &device.dir("net").dir(&netdev.name),
                 netdev.name.as_str().into(),
             );
+        }
+        if let Some(raw) = port.raw(keys::SEEN_GOING_DOWN)
+            && counters.total(Concept::LinkDowns).is_none()
+        {
+            counters
+                .add(Source::Counters, None, keys::SEEN_GOING_DOWN, count_of(raw))
+                .concept = Some(Concept::LinkDowns);
         }
         counters.sorted()
     }

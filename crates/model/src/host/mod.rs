@@ -10,6 +10,7 @@ mod devlink;
 mod kernel_log;
 mod neighbour;
 mod netdev;
+mod outage;
 mod pci;
 mod port;
 mod processes;
@@ -43,6 +44,7 @@ pub use self::{
     kernel_log::KernelLine,
     neighbour::Neighbour,
     netdev::Netdev,
+    outage::Outage,
     pci::{Hop, PcieErrorKind, PcieLink},
     port::{Gid, Port},
     processes::Process,
@@ -87,6 +89,10 @@ pub struct Host {
     pub listed_by: Option<String>,
     /// The error that one of them ended with.
     listing_error: Option<String>,
+    /// It comes from a site's time series, which have little but its ports and their counters.
+    pub is_recorded: bool,
+    /// The last since the earlier reading.
+    pub outage: Option<Outage>,
     /// The earlier reading, without its counters.
     pub earlier: Option<Box<Host>>,
     /// The time over which counters grew. There is none across a reboot.
@@ -105,6 +111,9 @@ impl Host {
             host.earlier = Some(Box::new(before));
             return Some(host);
         }
+        host.outage = host
+            .outage
+            .filter(|it| it.next_answer.is_none_or(|next| next > before.time));
         host.has_rebooted = !now.same_boot(earlier);
         host.window = if now.same_boot(earlier) {
             now.since(earlier)
@@ -176,12 +185,21 @@ impl Host {
             cable_failures: Vec::new(),
             listed_by: files.string(keys::LISTED_BY),
             listing_error: files.string(keys::LISTING_FAILURE),
+            is_recorded: files.raw(keys::RECORDED_BY).is_some(),
+            outage: Outage::decode(&files),
             has_rebooted: false,
             earlier: None,
             window: None,
         };
         host.assign_roles(&Routes::decode(&files));
+        if host.is_recorded {
+            host.take_recorded_roles(&samples);
+        }
         Some(host)
+    }
+
+    pub fn boot_time(&self) -> Option<Timestamp> {
+        self.time.checked_sub(self.uptime?).ok()
     }
 
     pub fn ports(&self) -> impl Iterator<Item = (&Adapter, &Port)> {
@@ -242,6 +260,7 @@ impl Host {
     pub fn absence(&self) -> Option<String> {
         self.adapters.is_empty().then(|| match self.listing_failure {
             Some(Reason::Denied) => "no permission to list /sys/class/infiniband; try as root".into(),
+            _ if self.is_recorded => "Prometheus has no series of an RDMA port at that time".into(),
             _ if !self.skipped.is_empty() => {
                 let skipped = self.skipped.iter().map(|(name, why)| format!("{name} ({why})"));
                 format!("no usable RDMA adapter in /sys/class/infiniband; skipped {}", words::list(skipped))
@@ -257,6 +276,9 @@ impl Host {
         let mut gaps = Vec::from_iter(self.absence());
         if let Some(error) = &self.listing_error {
             gaps.push(format!("the tool's output ends in an error: {error}"));
+        }
+        if let Some(outage) = self.outage.filter(|outage| !outage.is_over()) {
+            gaps.push(format!("it {}", outage.predicate()));
         }
         let cure = |reason| {
             if reason == Reason::Denied {
@@ -353,14 +375,15 @@ fn is_virtual_machine(files: &Dir) -> bool {
 }
 
 fn addresses(files: &Dir) -> Vec<IpAddr> {
-    let [four, six] =
-        ["proc/net/fib_trie", "proc/net/if_inet6"].map(|file| files.text(file).unwrap_or_default());
+    let [four, six, scraped] = ["proc/net/fib_trie", "proc/net/if_inet6", keys::REACHED_AT]
+        .map(|file| files.text(file).unwrap_or_default());
     let six = six.lines().filter_map(|line| {
         Some(IpAddr::from(Ipv6Addr::from_bits(
             u128::from_str_radix(line.get(..32)?, 16).ok()?,
         )))
     });
     four.lines()
+        .chain(scraped.lines())
         .filter_map(|line| line.parse().ok())
         .chain(six)
         .filter(|address| !address.is_loopback())

@@ -1,6 +1,7 @@
 //! What each port is for. It is worked out here once, before any rule runs.
 
 use itertools::Itertools;
+use rdmascope_capture::{AdapterSample, keys};
 use rdmascope_catalog::Concept;
 use rdmascope_types::{Guid, LinkLayer, PortState};
 use schemars::JsonSchema;
@@ -16,7 +17,8 @@ use super::{Adapter, Host, Port, routes::Routes};
     Eq,
     Serialize,
     JsonSchema,
-    strum::Display
+    strum::Display,
+    strum::EnumString
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -180,6 +182,29 @@ impl Host {
         );
         self.set_on_each_port(Self::role_by_use, |port, role| port.role = role);
         self.set_on_each_port(Self::cable_owner, |port, owner| port.cable_owner = owner);
+    }
+
+    /// Our own exporter says what each port is for. In node_exporter's series only the model tells a virtual function.
+    pub(super) fn take_recorded_roles(&mut self, samples: &[&AdapterSample]) {
+        let is_virtual =
+            |adapter: &Adapter| adapter.model.as_ref().is_some_and(|it| it.ends_with(" VF"));
+        let is_guest = self.adapters.iter().all(is_virtual);
+        for (adapter, sample) in self.adapters.iter_mut().zip(samples) {
+            let by_model = (is_virtual(adapter) && !is_guest).then_some(Role::IdleVirtualFunction);
+            for port in &mut adapter.ports {
+                let files = sample
+                    .files
+                    .root()
+                    .dir(format_args!("ports/{}", port.number));
+                port.role = files
+                    .parse(keys::ROLE)
+                    .ok()
+                    .or(by_model)
+                    .unwrap_or(port.role);
+                port.has_default_route = port.role == Role::Management;
+                port.only_manages = port.has_default_route && !port.has_done_rdma_work();
+            }
+        }
     }
 
     fn set_on_each_port<T>(

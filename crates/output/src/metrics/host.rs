@@ -41,6 +41,10 @@ pub(super) fn write(out: &mut Exposition, cluster: &Cluster) {
                 .map(move |port| (labels.clone().with("port", port.number), port))
         })
         .collect_vec();
+    let boots = hosts
+        .iter()
+        .filter_map(|(labels, host)| Some((labels, host.boot_time()?.as_second())));
+    out.family("boot_time_seconds", Gauge, "When the host booted.", boots);
     write_adapters(out, &adapters);
     write_ports(out, &ports);
     let mut ends = Vec::new();
@@ -121,6 +125,10 @@ fn write_ports(out: &mut Exposition, ports: &[(Labels, &Port)]) {
         )
     });
     out.family("port_info", Gauge, "A port's identity.", info);
+    let roles = ports
+        .iter()
+        .map(|(labels, port)| (labels.clone().with("role", port.role), 1));
+    out.family("port_role_info", Gauge, "What a port is for.", roles);
     let mut gauge = |name, help, read: fn(&Port) -> Option<f64>| {
         out.family(
             name,
