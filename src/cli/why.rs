@@ -140,8 +140,9 @@ impl Args {
         Past {
             usual_span: None,
             failure,
+            job_start: question.job().and_then(|job| job.start),
             is_implied: self.interval.is_none()
-                && (failure.is_some() || self.job.is_some())
+                && (failure.is_some() || question.job().is_some())
                 && (question.rests_on_growth() || !is_here()),
             hosts: Hosts {
                 needed: hosts,

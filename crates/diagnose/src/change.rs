@@ -22,6 +22,7 @@ pub enum ChangeKind {
     CableWorsened,
     SwitchWorsened,
     FirmwareChanged,
+    WaitingGrown,
     CountersGrown,
     FindingAdded,
     FindingGone,

@@ -47,8 +47,8 @@ use rdmascope_types::{hostlist, hostlist::HostSet};
 pub use report::{Diagnosis, NotChecked, Verdict};
 pub use trends::{Point, Trends};
 pub use why::{
-    Confidence, ErrorRole, FailureSequence, FailureTime, LastOutput, LoggedError, Question,
-    WhyAnswer, in_general, why,
+    Confidence, ErrorRole, FailureSequence, FailureTime, Intervals, LastOutput, LoggedError,
+    Question, WhyAnswer, changes_since, in_general, why,
 };
 
 use self::{

@@ -1,12 +1,19 @@
 //! Runs `why` on the interval around a failure, and on those before it while nothing is found.
 
+use std::time::Duration;
+
 use anyhow::Result;
-use rdmascope_diagnose::{Diagnosis, Question, WhyAnswer, why};
+use jiff::Timestamp;
+use rdmascope_diagnose::{
+    Diagnosis, FailureTime, Intervals, Question, WhyAnswer, changes_since, why,
+};
 use rdmascope_input::Settings;
 use rdmascope_model::{Cluster, Host};
-use rdmascope_types::words;
+use rdmascope_types::{hostlist::HostSet, words};
 
-use super::Observer;
+use super::{Observer, SpanStart, observer::USUAL_DAY};
+
+const NEAR: Duration = Duration::from_secs(900);
 
 /// An answer, with the readings that it rests on.
 pub struct WhyOutcome {
@@ -37,6 +44,75 @@ impl WhyOutcome {
 }
 
 pub fn investigate(observer: &mut Observer, question: &Question) -> Result<WhyOutcome> {
+    let mut outcome = search(observer, question)?;
+    if let Some((span, failure)) = observer.span.zip(question.failure_time()) {
+        add_changes(
+            &mut outcome.answer,
+            observer,
+            span.time(failure.latest),
+            failure,
+        )?;
+    }
+    Ok(outcome)
+}
+
+fn add_changes(
+    answer: &mut WhyAnswer,
+    observer: &Observer,
+    date: Timestamp,
+    failure: FailureTime,
+) -> Result<()> {
+    let hosts: HostSet = answer
+        .hosts
+        .iter()
+        .cloned()
+        .chain(observer.hosts.iter().map(str::to_owned))
+        .collect();
+    let since = observer.across(date, failure.latest)?;
+    let mut firsts = Vec::new();
+    for host in since.hosts.iter().filter(|host| hosts.contains(&host.name)) {
+        firsts.extend(host.earlier.as_ref().map(|earlier| earlier.time));
+    }
+    for fabric in since.fabrics.iter().filter(|_| !hosts.is_empty()) {
+        firsts.extend(
+            fabric
+                .window
+                .and_then(|window| fabric.time.checked_sub(window).ok()),
+        );
+    }
+    let Some(first) = firsts
+        .into_iter()
+        .max()
+        .filter(|first| date.max(*first) < failure.latest)
+    else {
+        answer.notes.push("nothing was compared with the time of --since, for want of the job's hosts or of their readings from then".into());
+        return Ok(());
+    };
+    let start = answer.job.as_ref().and_then(|job| job.start);
+    let intervals = Intervals {
+        // Where a source's reading at the date is of a little before it, the next is long after.
+        before: observer.across(
+            SpanStart::Before(USUAL_DAY).time(date),
+            SpanStart::Before(NEAR).time(date),
+        )?,
+        of_job: observer.across(
+            start.unwrap_or(failure.likely_from).max(date),
+            failure.latest,
+        )?,
+        since,
+    };
+    if intervals.before.window().is_none() {
+        answer.notes.push(
+            "waiting was not compared, as there are no readings from before the time of --since"
+                .into(),
+        );
+    }
+    answer.changes = Some(changes_since(&intervals, &hosts, &observer.settings));
+    answer.changes_since = Some(date.max(first));
+    Ok(())
+}
+
+fn search(observer: &mut Observer, question: &Question) -> Result<WhyOutcome> {
     let mut cluster = observer.observe()?;
     // On a laptop the log is all there is, and the lack of adapters is no finding.
     if observer.is_rolling() && cluster.is_empty() && matches!(question, Question::Log(_)) {

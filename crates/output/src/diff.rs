@@ -27,12 +27,14 @@ impl DifferenceList {
                 ", in what could be compared"
             }
         )?;
-        self.changes.iter().try_for_each(|change| {
-            paragraph(
-                out,
-                &format!("{:<18}", change.kind.to_string().replace('_', " ")),
-                &change.summary,
-            )
-        })
+        write_each(out, &self.changes)
     }
+}
+
+pub(crate) fn write_each(out: &mut dyn Write, changes: &[Difference]) -> io::Result<()> {
+    for change in changes {
+        let kind = change.kind.to_string().replace('_', " ");
+        paragraph(out, &format!("{kind:<18}"), &change.summary)?;
+    }
+    Ok(())
 }

@@ -8,13 +8,14 @@ use rdmascope_model::Job;
 use rdmascope_types::{hostlist, words};
 
 use super::{
-    digest,
+    diff, digest,
     doctor::write_finding,
     text::{notes, paragraph, tagged},
 };
 
 /// JSON has the rest.
 const MOST_SUSPECTS: usize = 10;
+const MOST_CHANGES: usize = 20;
 const MOST_NOTES: usize = 12;
 
 pub(crate) fn headline(answer: &WhyAnswer) -> &'static str {
@@ -159,6 +160,7 @@ pub fn write(out: &mut dyn Write, answer: &WhyAnswer) -> io::Result<()> {
             paragraph(out, "   ", &format!("Check: {}", cause.check))?;
         }
     }
+    write_changes(out, answer)?;
     let mut all = Vec::from_iter(readings_used(answer));
     all.extend(answer.notes.iter().take(MOST_NOTES).cloned());
     if let Some(more @ 1..) = answer.notes.len().checked_sub(MOST_NOTES) {
@@ -168,6 +170,29 @@ pub fn write(out: &mut dyn Write, answer: &WhyAnswer) -> io::Result<()> {
         ));
     }
     notes(out, &all)
+}
+
+fn write_changes(out: &mut dyn Write, answer: &WhyAnswer) -> io::Result<()> {
+    let Some((changes, since)) = answer.changes.as_ref().zip(answer.changes_since) else {
+        return Ok(());
+    };
+    let since = words::date(since);
+    if changes.is_empty() {
+        return writeln!(
+            out,
+            "\nThe readings show no change for the job's hosts since {since}."
+        );
+    }
+    writeln!(out, "\nChanged for the job's hosts since {since}:")?;
+    diff::write_each(out, &changes[..changes.len().min(MOST_CHANGES)])?;
+    if changes.len() > MOST_CHANGES {
+        writeln!(
+            out,
+            "and {} (see --json)",
+            words::count(changes.len() - MOST_CHANGES, "more change")
+        )?;
+    }
+    Ok(())
 }
 
 fn readings_used(answer: &WhyAnswer) -> Option<String> {

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::paths::RouteLink;
-use crate::{Finding, NotChecked, Verdict};
+use crate::{Difference, Finding, NotChecked, Verdict};
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct WhyAnswer {
@@ -30,6 +30,10 @@ pub struct WhyAnswer {
     pub failures: Vec<FollowedFailure>,
     /// What the log proves or the captures confirm, the likeliest first.
     pub suspects: Vec<Suspect>,
+    /// With `--since`, what has changed for the job's hosts from then to its end. Null if that could not be compared.
+    pub changes: Option<Vec<Difference>>,
+    #[schemars(with = "Option<String>")]
+    pub changes_since: Option<Timestamp>,
     /// What could not be seen, and what to capture next time.
     pub notes: Vec<String>,
     /// Without a likely suspect: the command that would try the failing paths with real traffic.

@@ -259,6 +259,8 @@ fn common_part(
         causes: Vec::new(),
         failures: Vec::new(),
         suspects,
+        changes: None,
+        changes_since: None,
         notes,
         test: None,
         readings: timing::used_readings(investigation.index, pairs),

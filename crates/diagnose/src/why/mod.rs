@@ -32,6 +32,7 @@ mod remarks;
 mod scheduler;
 mod sequence;
 mod shared_leaf;
+mod since;
 mod slowness;
 mod stall;
 mod suspects;
@@ -43,13 +44,14 @@ use std::net::IpAddr;
 
 use rdmascope_catalog::{FailureClass, Rule, Sign};
 use rdmascope_input::{Mention, Settings};
-use rdmascope_model::{Cluster, Index};
+use rdmascope_model::{Cluster, Index, Job};
 
 pub(super) use self::causes::causes_of_call;
 pub use self::{
-    answer::{Confidence, ErrorRole, LastOutput, LoggedError, WhyAnswer},
+    answer::{Confidence, ErrorRole, LastOutput, LoggedError, Suspect, WhyAnswer},
     names::in_general,
     sequence::FailureSequence,
+    since::{Intervals, changes_since},
     timing::FailureTime,
 };
 use self::{investigation::Investigation, suspects::Candidate};
@@ -89,6 +91,10 @@ impl Question {
 
     pub fn failure_time(&self) -> Option<FailureTime> {
         FailureTime::of(self.sequence()?)
+    }
+
+    pub fn job(&self) -> Option<&Job> {
+        self.sequence()?.job.as_ref()
     }
 
     /// The hosts that the job is known to have run on.

@@ -20,6 +20,7 @@ use rdmascope_probe::{FabricOptions, FabricProbe, HostOptions, Probe, Sources, W
 use rdmascope_types::hostlist::HostSet;
 
 pub use self::recorded::Past;
+pub(super) use self::recorded::USUAL_DAY;
 use self::{cables::LentCables, captures::Captures};
 use super::{
     AdapterSelector, Baseline, CablePlan, Inputs, KeptCaptures, Schedule, SpanStart, filter,
@@ -353,6 +354,18 @@ impl<'a> Observer<'a> {
             return Ok(None);
         }
         self.tailor(at_step(steps_back).decode(choice)?).map(Some)
+    }
+
+    /// The readings on both sides of a time.
+    pub(super) fn across(&self, from: Timestamp, to: Timestamp) -> Result<Cluster> {
+        let parts = self.parts();
+        self.tailor(
+            Selection {
+                baseline: Baseline::Across { from, to },
+                ..self.selection(&parts)
+            }
+            .cluster()?,
+        )
     }
 
     pub(super) fn parts(&self) -> Vec<Part> {

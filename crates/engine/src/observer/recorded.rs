@@ -18,6 +18,8 @@ use crate::{
 /// The timers take a capture in this time.
 const TIMERS_PAUSE: SignedDuration = SignedDuration::from_mins(20);
 
+/// The time before `--since` that shows how much a port used to wait.
+pub(crate) const USUAL_DAY: Duration = Duration::from_secs(86400);
 const HOUR: Duration = Duration::from_secs(3600);
 /// Two readings that are nearer may be of one scrape.
 const SAME_TIME: SignedDuration = SignedDuration::from_secs(5);
@@ -28,6 +30,7 @@ pub struct Past {
     /// How far back it looks, where neither a failure nor `--since` says. By default that is an hour.
     pub usual_span: Option<Duration>,
     pub failure: Option<FailureTime>,
+    pub job_start: Option<Timestamp>,
     pub hosts: Hosts,
     /// It is about the past even without `--since` or `--until`, so the server in the settings is asked.
     pub is_implied: bool,
@@ -50,7 +53,10 @@ impl Past {
         let (from, to) = (failure.likely_from.min(now), failure.latest.min(now));
         // Of the time before the failure's own, single readings will do.
         let mut times = vec![failure.earliest];
-        times.extend(inputs.span().map(|span| span.time(to)));
+        if let Some(date) = inputs.span().map(|span| span.time(to)) {
+            times.extend([SpanStart::Before(USUAL_DAY).time(date), date]);
+            times.extend(self.job_start);
+        }
         let mut windows: Vec<Window> = Vec::new();
         for time in times.into_iter().sorted() {
             let is_before = |later: Timestamp| later.duration_since(time) > SAME_TIME;

@@ -31,6 +31,8 @@ pub enum Baseline {
         steps_back: usize,
         limit: Timestamp,
     },
+    /// The last before one time, and the first after another, as far as there are such.
+    Across { from: Timestamp, to: Timestamp },
     /// The newest of each side, whatever their times.
     AsGiven,
 }
@@ -160,7 +162,10 @@ impl<'a> Selection<'a> {
             if part == Part::Host {
                 self.note_missing_hosts(&sources, &mut choice);
             }
-            if !matches!(self.baseline, Baseline::Around { .. }) {
+            if !matches!(
+                self.baseline,
+                Baseline::Around { .. } | Baseline::Across { .. }
+            ) {
                 self.note_stale(&sources, &mut choice);
             }
         }
@@ -301,6 +306,12 @@ impl<'a> Selection<'a> {
                     now,
                 ));
             }
+        }
+        if let Baseline::Across { from, to } = self.baseline {
+            let dated = usable().filter(|it| it.entry.is_dated()).collect_vec();
+            let now = *dated.iter().find(|it| it.time >= to).or(dated.last())?;
+            let earlier = *dated.iter().rfind(|it| it.time <= from).or(dated.first())?;
+            return Some(interval((earlier.time < now.time).then_some(earlier), now));
         }
         let now = source.current()?;
         let baselines = usable()
