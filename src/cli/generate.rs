@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::Command;
 use clap_complete::Shell;
 use itertools::Itertools;
-use rdmascope_diagnose::{CablingCheck, Diagnosis, Verification, WhyAnswer};
+use rdmascope_diagnose::{CablingCheck, Diagnosis, JobsAnswer, Verification, WhyAnswer};
 use rdmascope_input::Settings;
 use rdmascope_output::{
     cables::CableList,
@@ -96,6 +96,7 @@ pub(super) fn run(Args { folder }: &Args, root: Command) -> Result<Exit> {
         ),
         schema::<Diagnosis>("doctor"),
         schema::<WhyAnswer>("why"),
+        schema::<JobsAnswer>("why-jobs"),
         schema::<TestReport>("test"),
         schema::<Status>("status"),
         schema::<CounterList>("counters"),

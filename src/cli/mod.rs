@@ -61,7 +61,7 @@ enum Command {
     ///
     /// It needs only the job's log, and confirms a cause with this host or with captures. Exits with 1
     /// for a suspect, 0 if the failure is not RDMA's or no fault was found on its paths, and otherwise 3.
-    Why(why::Args),
+    Why(why::Command),
     /// Does real traffic get through, and how fast?
     ///
     /// Start one on each host: with `srun rdmascope test`, or with any launcher and the same --hosts. Alone, it

@@ -1,19 +1,22 @@
 //! `why`, and the arguments that `report` shares with it.
 
 use std::{
+    collections::HashMap,
+    net::IpAddr,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow};
+use jiff::Timestamp;
 use rdmascope_diagnose::{FailureSequence, Question};
 use rdmascope_engine::{
-    Baseline, CablePlan, KeptUse, Observer, Past, Plan, WhyOutcome, find_job, investigate,
-    output_of_job, prometheus::Hosts,
+    Baseline, CablePlan, KeptUse, Observer, Past, Plan, WhyOutcome, explain_failed_jobs, find_job,
+    investigate, output_of_job, prometheus::Hosts,
 };
 use rdmascope_input::{JobLog, Mention, Settings, load_hosts_file};
-use rdmascope_model::{Cluster, Selector};
-use rdmascope_output::why;
+use rdmascope_model::{Cluster, Job, Selector};
+use rdmascope_output::{failed_jobs, why};
 use rdmascope_probe::{Sources, Wants, this_host_name};
 use rdmascope_types::hostlist::{HostAdapter, is_same_host};
 
@@ -49,6 +52,17 @@ pub(super) struct Args {
     pub source: PrometheusFlag,
 }
 
+#[derive(clap::Args)]
+pub(super) struct Command {
+    #[command(flatten)]
+    failure: Args,
+    /// What the jobs that failed in this span, such as 7d, have in common
+    #[arg(long, value_name = "SPAN", value_parser = positive_duration, conflicts_with_all = ["log", "between", "job", "interval", "since", "hosts"])]
+    jobs: Option<Duration>,
+}
+
+type HostNames = HashMap<IpAddr, String>;
+
 /// An end as `--between` takes it.
 fn mention(text: &str) -> Mention {
     if let Some(HostAdapter { host, adapter }) = HostAdapter::split(text) {
@@ -66,6 +80,13 @@ fn mention(text: &str) -> Mention {
     }
 }
 
+fn question_of(job: Job, host_names: &HostNames) -> Question {
+    let mut log = output_of_job(&job);
+    log.learn_host_names(host_names);
+    log.job = Some(job.number.clone());
+    Question::Log(Box::new(FailureSequence::of_job(log, job)))
+}
+
 impl Args {
     /// `None` if there is no failure to explain.
     pub(super) fn question(&self) -> Result<Option<Question>> {
@@ -79,33 +100,30 @@ impl Args {
             return Ok(None);
         }
         // A mistake in the small file should show before a large log has been read.
-        let host_names = match &self.hosts_file {
-            Some(path) => load_hosts_file(path)?,
-            None => load_hosts_file(Path::new("/etc/hosts")).unwrap_or_default(),
-        };
-        let (mut log, job) = match self.job.as_deref() {
-            Some(id) if self.log.is_empty() => {
-                let job = find_job(id)
-                    .map_err(|why| anyhow!("job {id} was not found, so give its log: {why}"))?;
-                (output_of_job(&job), Some(job))
-            }
-            // The log may have been brought to a machine without Slurm.
-            id => (
-                JobLog::load(&self.log)?,
-                id.and_then(|id| find_job(id).ok()),
-            ),
-        };
+        let host_names = self.host_names()?;
+        if let Some(id) = self.job.as_ref().filter(|_| self.log.is_empty()) {
+            let job = find_job(id)
+                .map_err(|why| anyhow!("job {id} was not found, so give its log: {why}"))?;
+            return Ok(Some(question_of(job, &host_names)));
+        }
+        let mut log = JobLog::load(&self.log)?;
+        log.learn_host_names(&host_names);
+        // The log may have been brought to a machine without Slurm.
+        let job = self.job.as_deref().and_then(|id| find_job(id).ok());
         let number = job.as_ref().map(|job| job.number.clone());
         log.job = number.or(self.job.clone()).or(log.job);
-        for (address, name) in host_names {
-            log.host_names.entry(address).or_insert(name);
-        }
         let sequence = match job {
-            Some(job) if self.log.is_empty() => FailureSequence::of_job(log, job),
             Some(job) => FailureSequence::beside_job(log, job),
             None => FailureSequence::new(log),
         };
         Ok(Some(Question::Log(Box::new(sequence))))
+    }
+
+    fn host_names(&self) -> Result<HostNames> {
+        Ok(match &self.hosts_file {
+            Some(path) => load_hosts_file(path)?,
+            None => load_hosts_file(Path::new("/etc/hosts")).unwrap_or_default(),
+        })
     }
 
     /// A file of that name wins.
@@ -203,8 +221,48 @@ impl Args {
     }
 }
 
-pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result<Exit> {
+fn exit_code(has_suspects: bool, complete: bool) -> Exit {
+    match (has_suspects, complete) {
+        (true, _) => LISTED,
+        (false, true) => DONE,
+        (false, false) => FAILED,
+    }
+}
+
+fn run_on_jobs(
+    span: Duration,
+    args: &Args,
+    shared: &Shared,
+    console: &mut Console,
+) -> Result<Exit> {
+    let until = shared.until.unwrap_or_else(Timestamp::now);
+    let host_names = args.host_names()?;
+    let has_server = shared.prometheus.is_some()
+        || shared
+            .load_settings()?
+            .prometheus
+            .is_some_and(|it| it.url.is_some());
+    let observe = |question: &Question| {
+        let has_readings = has_server || !shared.from.is_empty();
+        has_readings
+            .then(|| args.observer(shared, Some(question), false, CableFlags::default()))
+            .transpose()
+    };
+    let answer = explain_failed_jobs(
+        [until.checked_sub(span)?, until],
+        |job| question_of(job, &host_names),
+        observe,
+    )?;
+    console.answer(&answer, |out| failed_jobs::write(out, &answer))?;
+    Ok(exit_code(!answer.suspects.is_empty(), answer.complete))
+}
+
+pub(super) fn run(command: &Command, shared: &Shared, console: &mut Console) -> Result<Exit> {
+    let args = &command.failure;
     let shared = &args.source.added_to(shared);
+    if let Some(span) = command.jobs {
+        return run_on_jobs(span, args, shared, console);
+    }
     let question = args
         .question()?
         .context("give a job's log, its number with --job, or --between A B")?;
@@ -221,11 +279,5 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
         )?
     };
     console.answer(&answer, |out| why::write(out, &answer))?;
-    if !answer.suspects.is_empty() {
-        Ok(LISTED)
-    } else if answer.complete {
-        Ok(DONE)
-    } else {
-        Ok(FAILED)
-    }
+    Ok(exit_code(!answer.suspects.is_empty(), answer.complete))
 }

@@ -17,6 +17,7 @@ pub enum Rule {
     DuplicateGuid,
     DuplicateLid,
     DeadPeer,
+    FailedJobs,
     AdapterMissing,
     AdapterFatal,
     VerbsDevice,

@@ -3,6 +3,7 @@
 mod cables;
 mod cabling_plan;
 mod dumps;
+mod failed_jobs;
 mod filter;
 mod former_peers;
 mod history;
@@ -29,6 +30,7 @@ pub use self::{
     cables::{CablePlan, USUAL_CABLE_INTERVAL, cables_around, cables_at, keep_cables},
     cabling_plan::load_cabling_plan,
     dumps::split_off_dumps,
+    failed_jobs::explain_failed_jobs,
     filter::AdapterSelector,
     former_peers::former_peers,
     history::history,

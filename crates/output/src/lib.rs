@@ -9,6 +9,7 @@ mod digest;
 pub mod doctor;
 pub mod explain;
 pub mod fabric;
+pub mod failed_jobs;
 pub mod history;
 pub mod json;
 pub mod metrics;

@@ -187,10 +187,10 @@ pub struct Suspect {
     pub finding: Finding,
     pub confidence: Confidence,
     #[serde(skip)]
-    pub(super) score: f64,
+    pub(crate) score: f64,
     /// Captures show it, and not the log alone.
     #[serde(skip)]
-    pub(super) is_measured: bool,
+    pub(crate) is_measured: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]

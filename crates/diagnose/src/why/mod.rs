@@ -93,6 +93,11 @@ impl Question {
         FailureTime::of(self.sequence()?)
     }
 
+    pub fn has_log(&self) -> bool {
+        self.sequence()
+            .is_some_and(|sequence| sequence.log.files_read > 0)
+    }
+
     pub fn job(&self) -> Option<&Job> {
         self.sequence()?.job.as_ref()
     }

@@ -78,6 +78,24 @@ pub struct JobLog {
 }
 
 impl JobLog {
+    /// Takes from a hosts file the names of the addresses that it has. Its own names go first.
+    pub fn learn_host_names(&mut self, names: &HashMap<IpAddr, String>) {
+        let mut addresses = Vec::new();
+        for run in [&self.latest, &self.earlier] {
+            addresses.extend(run.processes.iter().map(|process| process.identity.address));
+            for Failure { local, peer, .. } in &run.failures {
+                addresses.extend([local.address, local.gid, peer.address, peer.gid]);
+            }
+        }
+        for address in addresses.into_iter().flatten() {
+            if let Some(name) = names.get(&address) {
+                self.host_names
+                    .entry(address)
+                    .or_insert_with(|| name.clone());
+            }
+        }
+    }
+
     /// The run to explain: the last, unless an earlier one has graver messages.
     pub fn run(&self) -> &Run {
         if self.is_of_earlier_run() {
