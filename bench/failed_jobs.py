@@ -89,7 +89,9 @@ if sys.argv[1:] == ["speed"]:
     with tempfile.TemporaryDirectory() as temporary:
         path, _ = week(FAULTS[0], 1, Path(temporary), 1000, 50_000)
         failed = Path(path, "table").read_text().count("FAILED")
-        print(f"{failed:,} failed jobs of 50,000, on 1,000 hosts: {measure([BINARY, 'why', '--jobs', '7d'], PATH=path)}")
+        print(
+            f"{failed:,} failed jobs of 50,000, on 1,000 hosts: {measure([BINARY, 'why', '--jobs', '7d'], PATH=path)}"
+        )
     sys.exit()
 weeks = int(sys.argv[1]) if sys.argv[1:] else 100
 for kind in CONTROLS + FAULTS:

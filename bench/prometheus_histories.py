@@ -6,7 +6,6 @@ what `capture` saves. It fails if under 95% of the causes come first, or if a co
 """
 
 import json
-import os
 import random
 import subprocess
 import sys
@@ -154,7 +153,8 @@ class Job:
             while now < LENGTH:
                 if not self.unscraped[0] <= now < self.unscraped[1]:
                     for name, labels, value in self.scrape(host, now):
-                        yield f'{name}{{job="node",instance="{host.instance}:9100"{labels}}} {value} {START + now:.3f}\n'
+                        labels = f'job="node",instance="{host.instance}:9100"{labels}'
+                        yield f"{name}{{{labels}}} {value} {START + now:.3f}\n"
                 now += self.interval
 
     def output(self) -> str:
@@ -199,7 +199,7 @@ def replay(job: Job, url: str) -> str:
 
 
 def score(title: str, answers: list[str]) -> bool:
-    wrong = [job for job, answer in zip(jobs, answers) if not job.is_right(answer)]
+    wrong = [job for job, answer in zip(jobs, answers, strict=True) if not job.is_right(answer)]
     planted, missed = (Counter(job.fault is not None for job in some) for some in (jobs, wrong))
     print(f"{title}: {planted[True] - missed[True]} of {planted[True]} causes first", end=", ")
     print(f"{missed[False]} of {planted[False]} controls with a likely suspect")
@@ -211,7 +211,7 @@ def score(title: str, answers: list[str]) -> bool:
 count, first_seed = [*map(int, sys.argv[1:]), *[300, 1][len(sys.argv) - 1 :]]
 jobs = [Job(seed) for seed in range(first_seed, first_seed + count)]
 with tempfile.TemporaryDirectory() as temporary:
-    folder = Path(os.environ.get("KEEP", temporary))
+    folder = Path(temporary)
     rows: list[list[object]] = []
     with open(folder / "history", "w") as history:
         for job in jobs:

@@ -95,7 +95,7 @@ def load(url: str) -> None:
 
 def samples_sent(url: str, command: list[str], path: str) -> int:
     """Passes the queries on, and counts the samples in the replies."""
-    counts = []
+    counts: list[int] = []
 
     class Relay(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
@@ -116,7 +116,7 @@ def samples_sent(url: str, command: list[str], path: str) -> int:
         relayed = [*command, f"http://127.0.0.1:{relay.server_port}"]
         answer = subprocess.run(relayed, env=os.environ | {"PATH": path}, capture_output=True, text=True).stdout
         relay.shutdown()
-    assert "gpu0617 mlx5_3" in answer.split("\n")[0], answer
+    assert ("gpu0617 mlx5_3" in answer.split("\n")[0]) == ("3" not in command), answer
     return sum(counts)
 
 
@@ -126,7 +126,8 @@ folder.mkdir(exist_ok=True)
     "gpu0616:7:7 [3] NCCL WARN NET/IB : Got completion from peer gpu0617<4711> with status=12 opcode=0 len=0 "
     "vendor err 129 (Recv) hca mlx5_3\n"
 )
-jobs = [[job, job, "train", "ada", "FAILED", "1:0", START + 3600, FAILURE, "gpu[0000-0999]"] for job in (1, 2)]
+ends = {1: FAILURE, 2: FAILURE, 3: FAILURE - 7200}
+jobs = [[job, job, "train", "ada", "FAILED", "1:0", START + 3600, end, "gpu[0000-0999]"] for job, end in ends.items()]
 path = sacct(folder / "bin", [[*job, folder / f"{job[0]}.out"] for job in jobs])
 for kind in sys.argv[2:] or SERVERS:
     is_loaded = (folder / kind).exists()
@@ -134,7 +135,7 @@ for kind in sys.argv[2:] or SERVERS:
         if not is_loaded:
             load(url)
             flush(kind, url)
-        for job, what in [(1, "a log that names a peer"), (2, "no log")]:
+        for job, what in [(1, "a log that names a peer"), (2, "no log"), (3, "no log, and nothing to find")]:
             command = [BINARY, "why", "--job", str(job), "--prometheus"]
             print(f"{kind}, {what}: {measure([*command, url], PATH=path)}")
             sent = samples_sent(url, command, path)

@@ -50,7 +50,7 @@ def flush(kind: str, url: str) -> None:
 def sacct(folder: Path, rows: list[list[object]]) -> str:
     """Writes a program that prints these jobs, or the one that is asked for. Returns a PATH that has only it."""
     folder.mkdir(exist_ok=True)
-    lines = ["".join(f"{value}\x1f" for value in row) + "\n" for row in [SACCT_FIELDS, *rows]]
+    lines = ["".join(f"{value}\x1f" for value in row) + "\n" for row in [list[object](SACCT_FIELDS), *rows]]
     (folder / "table").write_text("".join(lines))
     (folder / "sacct").write_text(f"""#!/bin/sh
 case $1 in

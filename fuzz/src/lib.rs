@@ -4,6 +4,7 @@ mod cables;
 mod fabric;
 mod host;
 mod listings;
+mod series;
 mod text;
 mod traffic;
 
@@ -42,7 +43,7 @@ pub struct Target {
 }
 
 /// Every target.
-pub static TARGETS: [Target; 18] = [
+pub static TARGETS: [Target; 19] = [
     Target {
         name: "mads",
         run: fabric::mads,
@@ -117,6 +118,11 @@ pub static TARGETS: [Target; 18] = [
         name: "jobs",
         run: text::job,
         seeds: text::job_seeds,
+    },
+    Target {
+        name: "series",
+        run: series::replies,
+        seeds: series::seeds,
     },
     Target {
         name: "site-files",

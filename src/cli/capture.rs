@@ -164,8 +164,9 @@ fn save_history(args: &Args, shared: &Shared, console: &mut Console) -> Result<E
         prometheus: args.prometheus.clone(),
         ..shared.clone()
     };
-    let recorded = Past::default()
-        .read(&shared.inputs(&Plan::default())?)
+    let request = Past::default().request(&shared.inputs(&Plan::default())?);
+    let recorded = request
+        .and_then(|mut request| request.read_next())
         .unwrap_or_default();
     // A replay would take a part for the whole.
     ensure!(

@@ -15,6 +15,7 @@ use super::{
 };
 
 #[derive(Default, clap::Args)]
+#[command(mut_arg("prometheus", |flag| flag.conflicts_with_all(["interval", "count", "cables"])))]
 pub(super) struct Args {
     /// Sweep the InfiniBand fabric too. Run this on one host, not on all. With --hosts, judge their paths alone
     #[arg(long)]

@@ -183,7 +183,6 @@ impl Shared {
         settings.ignore = settings.ignore.with(&self.exclude);
         Ok(Inputs {
             prometheus: self.prometheus.clone(),
-            started: Timestamp::now(),
             kept: KeptCaptures::new(
                 std::env::var_os(CAPTURES_VARIABLE).map(PathBuf::from),
                 root.is_none(),

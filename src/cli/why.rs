@@ -46,7 +46,7 @@ pub(super) struct Args {
     #[arg(long)]
     adaptive_routing: bool,
     /// Measure growth over this long from now, and not from the timers' captures
-    #[arg(long, value_name = "T", value_parser = positive_duration)]
+    #[arg(long, value_name = "T", value_parser = positive_duration, conflicts_with = "prometheus")]
     interval: Option<Duration>,
     #[command(flatten)]
     pub source: PrometheusFlag,

@@ -35,6 +35,7 @@ mod morning;
 mod node_names;
 mod other_tools;
 mod plans;
+mod prometheus;
 mod qps;
 mod report;
 mod roce;

@@ -45,3 +45,18 @@ fn a_peers_address_is_looked_up_in_etc_hosts_unasked() {
     let lab = Session::run(script, |_| Command::new("bash"));
     assert_eq!(lab.json("why")["failures"][0]["to"], "gpu017");
 }
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_bad_host_stands_out_among_failed_jobs_and_none_among_random_ones() {
+    let run = Run::of(
+        Command::new(format!("{PROJECT}/bench/failed_jobs.py"))
+            .arg("2")
+            .env("RDMASCOPE", BINARY),
+    );
+    assert!(
+        run.out.matches("named in 0 of 2").count() == 7
+            && run.out.matches("first in 2 of 2").count() == 3,
+        "{run:?}"
+    );
+}

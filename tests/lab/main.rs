@@ -20,4 +20,5 @@ mod report;
 mod roce;
 mod routed_test;
 mod session;
+mod site_history;
 mod slurm_jobs;

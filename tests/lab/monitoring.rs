@@ -4,7 +4,10 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::{common::PROJECT, session::Session};
+use crate::{
+    common::{PROJECT, list, problems},
+    session::Session,
+};
 
 #[test]
 #[ignore = "needs the lab"]
@@ -36,6 +39,29 @@ fn prometheus_scrapes_the_fabric_and_a_planted_fault_fires_the_shipped_alert() {
         panic!("{alerts:#}")
     };
     let cable = "leaf0-0/3 <-> spine0-0/1";
+    // Its own series, read back, give the same fault and the same ports.
+    let recorded = lab.json("recorded");
+    assert_eq!(problems(&recorded).len(), 1, "{recorded:#}");
+    assert_eq!(
+        recorded["findings"][0]["summary"],
+        format!("{cable} corrupts packets")
+    );
+    let ports = |run: &str| {
+        let status = lab.json(run);
+        let adapters = list(&status["adapters"]).iter();
+        let facts = |it: &Value| {
+            [
+                &it["name"],
+                &it["firmware"],
+                &it["ports"][0]["state"],
+                &it["ports"][0]["rate_gbps"],
+            ]
+            .map(Value::to_string)
+        };
+        Vec::from_iter(adapters.map(facts))
+    };
+    assert!(ports("direct").len() == 5 && ports("direct").concat().iter().all(|it| it != "null"));
+    assert_eq!(ports("recorded-status"), ports("direct"));
     assert_eq!(alert["labels"]["subject"], cable);
     assert_eq!(
         alert["annotations"]["summary"],

@@ -20,6 +20,10 @@ keep both eventually has "count(up == 1) == 2"
 keep false-alarm has "ALERTS{instance='$fabric',alertname='RdmaCritical'}"
 console 'PerformanceSet "leaf0-0"[3] PortCounters.SymbolErrorCounter=7700'
 keep alert eventually has "ALERTS{instance='$fabric',alertname='RdmaCritical',rule='link-errors',alertstate='firing'}"
+keep recorded "$R" doctor --json --prometheus "$server" --since 1m
+keep direct "$R" status --json --from demo
+keep saved "$R" capture --prometheus "$server" --since 1s -o saved/
+keep recorded-status "$R" status --json --from saved
 curl -sS "http://$server/api/v1/alerts" |
   jq "[.data.alerts[] | select(.labels.instance == \"$fabric\" and .state == \"firing\")]" >alerts.json
 curl -sS "http://$fabric/findings" >findings.json

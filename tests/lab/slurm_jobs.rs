@@ -5,7 +5,7 @@ use std::{process::Command, sync::LazyLock};
 use serde_json::{Value, json};
 
 use crate::{
-    common::{BINARY, text},
+    common::{BINARY, find, list, text},
     session::{Session, lab},
 };
 
@@ -86,4 +86,20 @@ fn the_controllers_script_comments_on_failed_jobs_with_their_users_rights() {
     );
     assert!(comment("prying").contains("no output of it to read"));
     assert_eq!(comment("sound").trim(), "");
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn the_failed_jobs_of_a_span_are_listed_with_their_classes() {
+    let answer = SLURM.json("week");
+    assert_eq!(
+        find(&answer["jobs"], "name", "plain")["class"],
+        "memory-registration"
+    );
+    assert_eq!(find(&answer["jobs"], "name", "lost")["state"], "NODE_FAIL");
+    assert_eq!(
+        (list(&answer["jobs"]).len(), &answer["jobs_ended"]),
+        (7, &json!(10))
+    );
+    assert_eq!(answer["suspects"], json!([]));
 }

@@ -38,6 +38,7 @@ for name in plain 'two files' array directive reused sound lost; do
 done
 keep task "$R" why --json --job "$(id_of array)_3"
 keep text "$R" why --job "$(id_of plain)"
+keep week env PATH="$OUT/bin" "$R" why --json --jobs 1h
 keep unknown "$R" why --job 999
 keep times env SLURM_TIME_FORMAT=standard TZ=UTC sacct --noheader --allocations --parsable2 --jobs "$(id_of plain)" --format Start,End,NodeList
 

@@ -14,6 +14,7 @@ use super::{Observer, investigate};
 
 /// Each takes some dozens of queries, or a search through the captures.
 const MOST_WITH_READINGS: usize = 50;
+const MOST_MISSES: usize = 3;
 
 /// `ask` reads a job's log. `observe` gives the past readings for it, if there are any.
 pub fn explain_failed_jobs(
@@ -75,9 +76,12 @@ fn add_readings(
             break;
         };
         if observer.is_live() {
-            // The older jobs would fare no better.
-            gaps.extend(observer.gaps);
-            break;
+            gaps.append(&mut observer.gaps);
+            // A server that is slow would cost its whole deadline each time.
+            if gaps.len() >= MOST_MISSES {
+                break;
+            }
+            continue;
         }
         let answer = investigate(&mut observer, &question)?.answer;
         unseen -= usize::from(!answer.readings.is_empty());
@@ -91,5 +95,5 @@ fn add_readings(
             words::count(jobs.len(), "job")
         ));
     }
-    Ok(gaps)
+    Ok(gaps.into_iter().unique().collect())
 }

@@ -26,7 +26,6 @@ pub struct Inputs {
     pub kept: KeptCaptures,
     /// The URL that a flag gives.
     pub prometheus: Option<String>,
-    pub started: Timestamp,
     /// Only these hosts, if any are named.
     pub hosts: Vec<String>,
     pub settings: Settings,

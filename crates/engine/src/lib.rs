@@ -2,6 +2,7 @@
 
 mod cables;
 mod cabling_plan;
+mod changes;
 mod dumps;
 mod failed_jobs;
 mod filter;
@@ -13,6 +14,7 @@ mod jobs;
 mod kept;
 mod monitor;
 mod observer;
+mod past;
 mod port_state;
 pub mod prometheus;
 mod reset;
@@ -38,7 +40,8 @@ pub use self::{
     jobs::{find_job, output_of_job},
     kept::{KeptCaptures, Retention, file_name, thin},
     monitor::{Background, Monitor, Update},
-    observer::{KeptUse, Observer, Past, Plan},
+    observer::{KeptUse, Observer, Plan},
+    past::Past,
     port_state::{Changed, PortChange},
     reset::{clear_counters, fields_named},
     selection::Baseline,

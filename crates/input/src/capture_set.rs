@@ -141,6 +141,10 @@ impl Entry {
         self.summary.landmarks.is_empty() && matches!(self.origin, Origin::File)
     }
 
+    pub fn is_recorded(&self) -> bool {
+        matches!(self.origin, Origin::Recorded { .. })
+    }
+
     /// Other tools' files do not say when they were made.
     pub fn is_dated(&self) -> bool {
         self.is_dated

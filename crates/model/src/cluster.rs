@@ -216,7 +216,8 @@ impl Cluster {
 
     /// Whether a host's name must stand before those of its adapters.
     pub fn needs_host_names(&self) -> bool {
-        self.is_one_of_many || self.hosts.len() > 1 || !self.fabrics.is_empty()
+        let is_elsewhere = self.hosts.first().is_some_and(|host| host.is_recorded);
+        self.is_one_of_many || self.hosts.len() > 1 || !self.fabrics.is_empty() || is_elsewhere
     }
 
     /// When each host and fabric was read.
@@ -253,7 +254,7 @@ impl Cluster {
     /// The skipped inputs, each host's own gaps with its name if there are several, and those of the fabric.
     pub fn gaps_with(&self, gaps_of: impl Fn(&Host) -> Vec<String>) -> Vec<String> {
         let named = |host: &Host, gap| {
-            if self.hosts.len() > 1 {
+            if self.hosts.len() > 1 || host.is_recorded {
                 format!("{}: {gap}", host.name)
             } else {
                 gap

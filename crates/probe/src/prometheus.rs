@@ -40,8 +40,8 @@ pub struct Prometheus {
 }
 
 impl Prometheus {
-    pub fn new(url: &str, settings: &PrometheusSettings) -> Result<Self, String> {
-        let url = checked_url(url)?;
+    pub fn new(settings: &PrometheusSettings) -> Result<Self, String> {
+        let url = checked_url(settings.url.as_deref().unwrap_or_default())?;
         let mut config = Agent::config_builder()
             .http_status_as_error(false)
             // A redirect or a proxy would take the login to another machine.

@@ -126,6 +126,10 @@ fn check_coverage(view: &FabricView, changes: Option<&Changes>, report: &mut Rep
             if has_errors && counters.is_wholly_compared() {
                 continue;
             }
+            if fabric.is_recorded && counters.is_empty() && !fabric.nodes[id.node].is_switch() {
+                report.note("Prometheus has the counters of adapters only from their hosts".into());
+                continue;
+            }
             let end = CableEnd {
                 label: fabric.port_label(id),
                 counters,

@@ -33,7 +33,7 @@ pub(super) fn suspects(failed: &[FailedJob]) -> Vec<Suspect> {
     };
     let telling = failed
         .iter()
-        .filter(|it| !it.named.is_empty() && it.job.hosts.len() > 2);
+        .filter(|it| !it.named.is_empty() && it.job.hosts.len() > 1);
     let mut jobs = telling
         .unique_by(|it| {
             (
@@ -43,9 +43,10 @@ pub(super) fn suspects(failed: &[FailedJob]) -> Vec<Suspect> {
             )
         })
         .collect_vec();
+    let hosts = failed.iter().flat_map(|it| &it.job.hosts).unique().count();
     let mut suspects = Vec::new();
     // The neighbours of a faulty host name it and are named with it, so its jobs are then left out.
-    while let Some((name, tally)) = clearest(&jobs) {
+    while let Some((name, tally)) = clearest(&jobs, hosts) {
         let own = jobs
             .extract_if(.., |job| points_to(job, &name).is_some())
             .collect_vec();
@@ -79,7 +80,8 @@ fn points_to<'a>(job: &'a FailedJob, name: &str) -> Option<&'a Vec<Subject>> {
         .find(|named| key(named) == name && job.job.hosts[0] != name)
 }
 
-fn clearest(jobs: &[&FailedJob]) -> Option<(String, Tally)> {
+/// `hosts` is the number in the cluster, which has at least as many cables between its switches.
+fn clearest(jobs: &[&FailedJob], hosts: usize) -> Option<(String, Tally)> {
     let mut tallies: HashMap<&str, Tally> = HashMap::new();
     let cables = jobs
         .iter()
@@ -90,19 +92,24 @@ fn clearest(jobs: &[&FailedJob]) -> Option<(String, Tally)> {
         .collect_vec();
     for job in jobs {
         let named = job.named.iter().map(|it| key(it)).unique().collect_vec();
-        // A job's paths have at least as many cables as it has hosts.
         let others = &job.job.hosts[1..];
         let chance = (named.len() as f64 / others.len() as f64).min(1.0);
-        for name in others.iter().chain(&cables) {
+        for name in others {
             tallies
                 .entry(name)
                 .or_default()
                 .add(chance, named.contains(name));
         }
+        for name in &cables {
+            tallies
+                .entry(name)
+                .or_default()
+                .add(1.0 / hosts as f64, named.contains(name));
+        }
     }
     let best = tallies
         .iter()
         .max_by(|a, b| a.1.surprise().total_cmp(&b.1.surprise()).then(b.0.cmp(a.0)));
-    let (name, tally) = best.filter(|(_, tally)| tally.stands_out_among(tallies.len()))?;
+    let (name, tally) = best.filter(|(_, tally)| tally.stands_out_among(hosts))?;
     Some(((*name).to_owned(), *tally))
 }

@@ -228,6 +228,12 @@ impl WhyAnswer {
             .any(|suspect| suspect.confidence == Confidence::Likely && !is_place(suspect))
     }
 
+    /// Whether its first suspect is far stronger than any of the other's.
+    pub fn outweighs(&self, other: &Self) -> bool {
+        let best = |answer: &Self| answer.suspects.first().map_or(0.0, |first| first.score);
+        best(self) > 2.0 * best(other)
+    }
+
     pub fn has_likely_suspect(&self) -> bool {
         self.suspects
             .iter()

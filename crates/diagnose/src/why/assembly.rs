@@ -221,7 +221,8 @@ fn common_part(
     diagnosis: &Diagnosis,
 ) -> WhyAnswer {
     let cable_location = CableLocations::new(investigation.index.cluster);
-    let suspects = investigation.ranking.suspects(pairs.len(), &cable_location);
+    let failed = pairs.iter().filter(|pair| pair.failure.is_some()).count();
+    let suspects = investigation.ranking.suspects(failed, &cable_location);
     let detours = investigation.ranking.detours();
     if !detours.is_empty() {
         notes.push(format!(

@@ -202,6 +202,10 @@ fn blind_counters(index: &Index, ports: &[&IndexedPort], route: &[RouteLink]) ->
         .into_iter()
         .filter(|(fabric, _)| fabric.window.is_some())
     {
+        // infiniband_exporter leaves the adapters to their hosts' exporters.
+        if fabric.is_recorded && index.captured(&fabric.nodes[id.node]).is_some() {
+            continue;
+        }
         check(&fabric.port(id).counters, true, &|| fabric.port_label(id));
     }
     for captured in ports

@@ -260,7 +260,7 @@ impl Ranking {
             .collect()
     }
 
-    /// One suspect for each cause, the likeliest first. `pairs` is the number that failed.
+    /// One suspect for each cause, the likeliest first. `pairs` is the number that failed, which come before any others.
     pub fn suspects(&self, pairs: usize, cable_location: &CableLocations) -> Vec<Suspect> {
         let blamed = || self.scores.keys().map(|index| &self.observations[*index]);
         let covered: HashSet<&Component> = blamed()
@@ -334,8 +334,9 @@ impl Ranking {
         if leader.cable_location.is_empty() {
             cable_location.add_to(&mut leader);
         }
-        if whole.is_measured && pairs > 1 {
-            let count = words::number(whole.blame.len());
+        let explained = whole.blame.range(..pairs).count();
+        if whole.is_measured && pairs > 1 && explained > 0 {
+            let count = words::number(explained);
             leader.evidence.push(format!(
                 "it can explain {count} of the {} that failed",
                 words::count(pairs, "connection")

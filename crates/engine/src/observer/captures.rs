@@ -2,17 +2,17 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use jiff::Timestamp;
 use rdmascope_capture::Part;
 use rdmascope_input::{CaptureSet, Entry};
 use rdmascope_types::{hostlist::is_same_host, words};
 
-use super::{
-    KeptUse, Observer,
-    recorded::{self, Past},
+use super::{KeptUse, Observer, recorded};
+use crate::{
+    Inputs, Since, SpanStart,
+    past::{Past, Request},
 };
-use crate::{Inputs, Since, SpanStart};
 
 /// The timers take four captures in this time, so one that is older shows that they have stopped.
 const RECENT: Duration = Duration::from_secs(3600);
@@ -26,13 +26,23 @@ pub(super) struct Captures {
     pub span: Option<SpanStart>,
     /// What Prometheus was asked for, and did not give.
     pub gaps: Vec<String>,
+    pub request: Option<Request>,
 }
 
 impl Captures {
     pub fn open(inputs: &Inputs, kept_use: KeptUse, past: Option<&Past>) -> Result<Self> {
-        let Some((past, recorded)) = past.and_then(|past| Some((past, past.read(inputs)?))) else {
+        let Some((past, mut request)) = past.and_then(|past| Some((past, past.request(inputs)?)))
+        else {
             return Self::of_files(inputs, kept_use);
         };
+        if let Some(Since::Path(path)) = &inputs.since {
+            bail!(
+                "{}: is a file, and with --prometheus, --since takes a span or a time",
+                path.display()
+            );
+        }
+        let windows = request.windows.clone();
+        let recorded = request.read_next().unwrap_or_default();
         let gaps = recorded.gaps;
         if recorded.entries.is_empty() {
             // Of a failure there is still the log. Otherwise this host's readings would answer another question.
@@ -43,10 +53,9 @@ impl Captures {
                 "{}",
                 gaps.join("; ")
             );
-            let others = Self::of_files(inputs, kept_use).with_context(|| gaps.join("; "))?;
+            let others = Self::of_files(inputs, kept_use).map_err(|_| anyhow!(gaps.join("; ")))?;
             return Ok(Self { gaps, ..others });
         }
-        let windows = past.windows(inputs);
         let mut from = CaptureSet::open(&inputs.from)?;
         if inputs.prometheus.is_none() {
             from = inputs.kept.if_any().unwrap_or_default();
@@ -56,15 +65,9 @@ impl Captures {
             leave_out_after(&mut from, until);
         }
         recorded::add_to(&mut from, recorded.entries);
-        let since = from.clone();
-        if let Some(Since::Path(path)) = &inputs.since {
-            bail!(
-                "{}: is a file, and with --prometheus, --since takes a span or a time",
-                path.display()
-            );
-        }
         Ok(Self {
-            since: Some(since),
+            since: Some(from.clone()),
+            request: Some(request),
             from,
             is_since_unasked: true,
             span: match past.failure {
@@ -122,6 +125,7 @@ impl Captures {
             since,
             span: inputs.span(),
             gaps: Vec::new(),
+            request: None,
         })
     }
 }

@@ -19,11 +19,10 @@ use rdmascope_model::{Cluster, Fabric, Index, Selector};
 use rdmascope_probe::{FabricOptions, FabricProbe, HostOptions, Probe, Sources, Wants};
 use rdmascope_types::hostlist::HostSet;
 
-pub use self::recorded::Past;
-pub(super) use self::recorded::USUAL_DAY;
 use self::{cables::LentCables, captures::Captures};
 use super::{
     AdapterSelector, Baseline, CablePlan, Inputs, KeptCaptures, Schedule, SpanStart, filter,
+    past::{Past, Request},
     selection::Selection,
 };
 
@@ -80,6 +79,8 @@ pub struct Observer<'a> {
     pub settings: Settings,
     /// What is wrong with the settings, which were used as far as they could be, and what Prometheus did not give.
     pub(super) gaps: Vec<String>,
+    /// What Prometheus has not yet been asked.
+    request: Option<Request>,
     pub(super) names: NameMap,
     pub(super) hosts: HostSet,
     live: Option<Live>,
@@ -116,6 +117,7 @@ impl<'a> Observer<'a> {
             is_since_unasked,
             span,
             gaps,
+            request,
         } = Captures::open(&inputs, plan.kept, plan.past.as_ref())?;
         let is_live = from.entries.is_empty();
         if let Some(span) = span
@@ -150,6 +152,7 @@ impl<'a> Observer<'a> {
             plan,
             settings: inputs.settings,
             gaps: inputs.settings_gap.into_iter().chain(gaps).collect(),
+            request,
             names,
             hosts: inputs.hosts.into_iter().collect(),
             live,
@@ -350,7 +353,7 @@ impl<'a> Observer<'a> {
             at_step(steps_back).choose()?,
         );
         let mut pairs = choice.intervals.iter().zip(&seen.intervals);
-        if !pairs.any(|(new, old)| new.now.time != old.now.time && new.now.time >= limit) {
+        if !pairs.any(|(new, old)| new.now.time != old.now.time && new.now.time > limit) {
             return Ok(None);
         }
         self.tailor(at_step(steps_back).decode(choice)?).map(Some)

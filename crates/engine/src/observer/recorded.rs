@@ -1,141 +1,32 @@
-//! When a command reads the site's Prometheus, over which time, and how that goes with the captures.
+//! How the readings from a site's Prometheus go with the captures.
 
-use std::time::Duration;
-
-use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use rdmascope_capture::Part;
-use rdmascope_diagnose::FailureTime;
 use rdmascope_input::{CaptureSet, Entry};
-use rdmascope_probe::Prometheus;
 use rdmascope_types::hostlist::HostSet;
 
-use crate::{
-    Inputs, Since, SpanStart,
-    prometheus::{self, Detail, Hosts, Recorded, Window},
-};
+use super::Observer;
+use crate::prometheus::{Detail, Window};
 
 /// The timers take a capture in this time.
 const TIMERS_PAUSE: SignedDuration = SignedDuration::from_mins(20);
 
-/// The time before `--since` that shows how much a port used to wait.
-pub(crate) const USUAL_DAY: Duration = Duration::from_secs(86400);
-const HOUR: Duration = Duration::from_secs(3600);
-/// Two readings that are nearer may be of one scrape.
-const SAME_TIME: SignedDuration = SignedDuration::from_secs(5);
-
-/// What a command wants of the past, if a Prometheus keeps it.
-#[derive(Clone, Default)]
-pub struct Past {
-    /// How far back it looks, where neither a failure nor `--since` says. By default that is an hour.
-    pub usual_span: Option<Duration>,
-    pub failure: Option<FailureTime>,
-    pub job_start: Option<Timestamp>,
-    pub hosts: Hosts,
-    /// It is about the past even without `--since` or `--until`, so the server in the settings is asked.
-    pub is_implied: bool,
-}
-
-impl Past {
-    /// In the order of time.
-    pub(super) fn windows(&self, inputs: &Inputs) -> Vec<Window> {
-        let now = now(inputs);
-        let Some(failure) = self.failure else {
-            let span = inputs
-                .span()
-                .unwrap_or(SpanStart::Before(self.usual_span.unwrap_or(HOUR)));
-            return vec![Window {
-                from: span.time(now),
-                to: now,
-                detail: Detail::Changes,
-            }];
-        };
-        let (from, to) = (failure.likely_from.min(now), failure.latest.min(now));
-        // Of the time before the failure's own, single readings will do.
-        let mut times = vec![failure.earliest];
-        if let Some(date) = inputs.span().map(|span| span.time(to)) {
-            times.extend([SpanStart::Before(USUAL_DAY).time(date), date]);
-            times.extend(self.job_start);
-        }
-        let mut windows: Vec<Window> = Vec::new();
-        for time in times.into_iter().sorted() {
-            let is_before = |later: Timestamp| later.duration_since(time) > SAME_TIME;
-            if is_before(from)
-                && windows
-                    .last()
-                    .is_none_or(|last| time.duration_since(last.to) > SAME_TIME)
-            {
-                windows.push(Window {
-                    from: time,
-                    to: time,
-                    detail: Detail::One,
-                });
-            }
-        }
-        windows.push(Window {
-            from,
-            to,
-            detail: Detail::Ends,
-        });
-        windows
-    }
-
-    /// `None` if no server is to be asked. What goes wrong is among the gaps.
-    pub fn read(&self, inputs: &Inputs) -> Option<Recorded> {
-        let mut settings = inputs.settings.prometheus.clone().unwrap_or_default();
-        let is_of_past = self.is_implied || inputs.span().is_some() || inputs.until.is_some();
-        let names_files = !inputs.from.is_empty()
-            || inputs.root.is_some()
-            || matches!(inputs.since, Some(Since::Path(_)));
-        match &inputs.prometheus {
-            Some(url) => settings = settings.at(url),
-            None if is_of_past && !names_files => {}
-            None => return None,
-        }
-        let mut all = Recorded::default();
-        let server = match Prometheus::new(settings.url.as_ref()?, &settings) {
-            Ok(server) => server,
-            Err(cause) => {
-                all.gaps.push(format!("Prometheus was not asked: {cause}"));
-                return Some(all);
-            }
-        };
-        let mut hosts = self.hosts.clone();
-        if !inputs.hosts.is_empty() {
-            hosts = Hosts {
-                needed: inputs.hosts.clone(),
-                possible: Vec::new(),
-            };
-        }
-        // The failure's own time matters most, and the server's deadline holds for all.
-        for window in self.windows(inputs).into_iter().rev() {
-            match prometheus::read(&server, &settings, &hosts, window, now(inputs)) {
-                Ok(recorded) => {
-                    all.entries.extend(recorded.entries);
-                    all.gaps.extend(recorded.gaps);
-                    all.is_partial |= recorded.is_partial;
-                }
-                Err(cause) => {
-                    all.gaps
-                        .push(format!("Prometheus at {} {cause}", server.url));
-                    break;
+impl Observer<'_> {
+    /// Adds the readings from before the time of a failure, which are often not needed.
+    pub(crate) fn read_earlier(&mut self) {
+        while let Some(recorded) = self
+            .request
+            .as_mut()
+            .and_then(|request| request.read_next())
+        {
+            add_to(&mut self.from, recorded.entries);
+            for gap in recorded.gaps {
+                if !self.gaps.contains(&gap) {
+                    self.gaps.push(gap);
                 }
             }
         }
-        all.gaps = all
-            .gaps
-            .into_iter()
-            .map(|gap| server.without_secrets(gap))
-            .unique()
-            .collect();
-        Some(all)
     }
-}
-
-fn now(inputs: &Inputs) -> Timestamp {
-    inputs
-        .until
-        .map_or(inputs.started, |until| until.min(inputs.started))
 }
 
 /// Leaves each of the timers' captures only those parts whose sources they show over all of `windows`.
@@ -176,7 +67,7 @@ pub(super) fn add_to(captures: &mut CaptureSet, recorded: Vec<Entry>) {
         captures
             .entries
             .iter()
-            .filter(|entry| entry.is_dated())
+            .filter(|entry| entry.is_dated() && !entry.is_recorded())
             .map(|entry| &entry.summary)
     };
     let hosts: HostSet = dated()

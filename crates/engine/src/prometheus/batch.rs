@@ -218,27 +218,43 @@ impl<'a> Batch<'a> {
             return Ok(Vec::new());
         };
         let selector = self.selector(spec, &self.sources.iter().collect_vec());
-        let mut moving = Vec::new();
-        let mut counted = None;
-        if self.grid.len() > 1 {
-            let span = Period {
+        // These tell when a port was there at all, also of a host that has died.
+        let shows_presence = spec.gives("/state") || spec.gives("/peer");
+        let at_end = self.just_before(last);
+        let span = if shows_presence {
+            self.queries.whole
+        } else {
+            Period {
                 from: self.just_before(self.grid[0]).from,
                 to: last,
-            };
-            if spec.has_value() {
-                moving = self
-                    .queries
-                    .ask(&selector, span, |range| format!("changes({range}) > 0"))?;
             }
-            if !spec.has_value() || spec.gives("/state") || spec.gives("/peer") {
-                let counts = self
-                    .queries
-                    .ask(&selector, span, |range| format!("count_over_time({range})"))?;
+        };
+        let ask = |around: &dyn Fn(&str) -> String| self.queries.ask(&selector, span, around);
+        let (mut moving, mut unmoved) = (Vec::new(), None);
+        if shows_presence || self.grid.len() > 1 {
+            if spec.has_value() {
+                moving = ask(&|range| format!("changes({range}) > 0"))?;
+            }
+            if shows_presence || !spec.has_value() {
+                let counts = ask(&|range| format!("count_over_time({range})"))?;
                 let (partial, whole): (Vec<_>, Vec<_>) = counts
                     .into_iter()
                     .partition(|it| self.lacks_samples(it, span));
                 moving.extend(partial);
-                counted = (!spec.has_value()).then_some(whole);
+                unmoved = Some(if spec.has_value() {
+                    self.queries.last(&selector, span)?
+                } else {
+                    whole
+                });
+            } else if self.part == Part::Fabric {
+                // The counters of a link go with it. A host that loses an adapter is read whole anyway.
+                let last_ones = format!(
+                    "last_over_time({selector}[{}ms])",
+                    at_end.to - at_end.from + 1
+                );
+                moving.extend(ask(&|range| {
+                    format!("last_over_time({range}) unless {last_ones}")
+                })?);
             }
         }
         moving.retain(|series| !self.tracks(spec, &series.labels, is_still, &[]).is_empty());
@@ -251,9 +267,7 @@ impl<'a> Batch<'a> {
             .iter()
             .map(|it| (it.place, it.track.reading.clone()))
             .collect();
-        let unmoved =
-            counted.map_or_else(|| self.queries.last(&selector, self.just_before(last)), Ok)?;
-        for series in unmoved {
+        for series in unmoved.map_or_else(|| self.queries.last(&selector, at_end), Ok)? {
             for mut one in self.tracks(spec, &series.labels, is_still, &[]) {
                 if let Some(Point { value, .. }) = series.value
                     && (moved.is_empty()

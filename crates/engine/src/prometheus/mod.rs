@@ -11,7 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 use rdmascope_capture::Part;
 use rdmascope_input::{
     Entry,
-    series::{Period, PrometheusSettings, Recording, mark_shared_outages},
+    series::{Moment, Period, PrometheusSettings, Recording, mark_shared_outages},
 };
 use rdmascope_types::{hostlist, words};
 
@@ -163,11 +163,10 @@ impl Reach {
             _ => "the fabric".into(),
         };
         let Period { from, to } = window.period();
-        if recording
-            .moments
-            .first()
-            .is_none_or(|first| first.time > from + 2 * interval)
-        {
+        // A span that begins late says so by itself.
+        let is_late =
+            |first: &Moment| window.detail != Detail::Changes && first.time > from + 2 * interval;
+        if recording.moments.first().is_none_or(is_late) {
             self.begin_late.push(name());
         }
         if recording

@@ -1,6 +1,9 @@
 //! Finds the hosts and the fabric among Prometheus's targets.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    net::IpAddr,
+};
 
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -58,19 +61,25 @@ pub(super) fn find(queries: &Queries, wanted: &Hosts) -> Result<Found, String> {
         .chain(&wanted.possible)
         .cloned()
         .collect();
-    let mut by_host: BTreeMap<&str, Vec<&Target>> = BTreeMap::new();
     let mut chosen = Vec::new();
+    let mut host_names = Vec::new();
     for one in named.iter().filter(|it| of_hosts.contains(&it.target)) {
         let known = one.names.iter().find(|name| names.contains(name));
         if known.is_some() || names.is_empty() {
             // An address finds a host, and does not name it.
-            let name = known.filter(|name| name.parse::<std::net::IpAddr>().is_err());
-            by_host
-                .entry(name.unwrap_or(&one.names[0]))
-                .or_default()
-                .push(&one.target);
+            let name = known.filter(|name| name.parse::<IpAddr>().is_err());
+            host_names.push(name.unwrap_or(&one.names[0]).clone());
             chosen.push(one);
         }
+    }
+    // One exporter may give a host's domain, and another not.
+    let spellings: HostSet = host_names.iter().cloned().collect();
+    let mut by_host: BTreeMap<String, Vec<&Target>> = BTreeMap::new();
+    for (name, one) in host_names.iter().zip(&chosen) {
+        by_host
+            .entry(spellings.distinct_name(name))
+            .or_default()
+            .push(&one.target);
     }
     let mut gaps = Vec::new();
     if !of_hosts.is_empty()
@@ -113,7 +122,7 @@ pub(super) fn find(queries: &Queries, wanted: &Hosts) -> Result<Found, String> {
     Ok(Found {
         hosts: by_host
             .into_iter()
-            .map(|(name, targets)| source(Part::Host, name, targets))
+            .map(|(name, targets)| source(Part::Host, &name, targets))
             .collect(),
         fabric: (!of_fabric.is_empty())
             .then(|| source(Part::Fabric, "", of_fabric.iter().collect())),

@@ -25,7 +25,7 @@ pub enum Baseline {
     Previous,
     /// The newest, and the last before a span begins.
     Span(SpanStart),
-    /// The two around this time, or those a number of intervals before them. No step ends before `limit`.
+    /// The two around this time, or those a number of intervals before them. Each step ends after `limit`.
     Around {
         time: Timestamp,
         steps_back: usize,
@@ -379,7 +379,7 @@ fn around<'a>(
         // Sources need not be read at the same times, so one may have more steps to go than another.
         .max(
             readings
-                .partition_point(|reading| reading.time < limit)
+                .partition_point(|reading| reading.time <= limit)
                 .min(after),
         )
         .max(usize::from(!has_own_interval));

@@ -20,7 +20,7 @@ pub struct Scrapes {
 pub struct Outage {
     pub last_answer: Millis,
     pub next_answer: Option<Millis>,
-    /// Most hosts were silent then, so it tells of the monitoring and not of this host.
+    /// Most other hosts were silent all that time, so it tells of the monitoring and not of this host.
     pub is_shared: bool,
 }
 
@@ -117,35 +117,27 @@ impl Attendance {
             outages,
         }
     }
+}
 
-    fn is_silent_at(&self, time: Millis) -> bool {
-        let holds =
-            |it: &Outage| it.last_answer < time && it.next_answer.is_none_or(|next| time < next);
-        self.outages.iter().any(holds)
-    }
+fn count_within(times: &[Millis], outage: Outage) -> usize {
+    let end = outage.next_answer.map_or(times.len(), |next| {
+        times.partition_point(|time| *time < next)
+    });
+    end.saturating_sub(times.partition_point(|time| *time <= outage.last_answer))
 }
 
 pub fn mark_shared_outages(hosts: &mut [&mut Attendance]) {
     for own in 0..hosts.len() {
         for place in 0..hosts[own].outages.len() {
-            let Outage {
-                last_answer,
-                next_answer,
-                ..
-            } = hosts[own].outages[place];
-            let meanwhile = last_answer + hosts[own].interval * 3 / 2;
-            let silent = hosts
+            let outage = hosts[own].outages[place];
+            let answering = hosts
                 .iter()
-                .filter(|host| host.is_silent_at(meanwhile))
+                .filter(|host| count_within(&host.answered, outage) >= 2)
                 .count();
-            let is_within =
-                |time: &Millis| *time > last_answer && next_answer.is_none_or(|next| *time < next);
-            // A lone host's failed scrapes show that Prometheus itself was running.
-            let was_asked = hosts[own].failed.iter().any(is_within);
-            hosts[own].outages[place].is_shared = if hosts.len() == 1 {
-                !was_asked
-            } else {
-                2 * silent > hosts.len()
+            hosts[own].outages[place].is_shared = match hosts.len() - 1 {
+                // A lone host's failed scrapes show that Prometheus itself was running.
+                0 => count_within(&hosts[own].failed, outage) == 0,
+                others => 2 * answering < others,
             };
         }
     }

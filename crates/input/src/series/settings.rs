@@ -22,7 +22,7 @@ pub struct PrometheusSettings {
     pub headers: BTreeMap<String, String>,
     /// Headers whose values are in files.
     pub header_files: BTreeMap<String, PathBuf>,
-    /// For all the queries of one answer.
+    /// For all the queries about one time.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "Option<String>")]
     pub timeout: Option<Duration>,

@@ -278,7 +278,7 @@ impl Host {
             gaps.push(format!("the tool's output ends in an error: {error}"));
         }
         if let Some(outage) = self.outage.filter(|outage| !outage.is_over()) {
-            gaps.push(format!("it {}", outage.predicate()));
+            gaps.push(outage.predicate());
         }
         let cure = |reason| {
             if reason == Reason::Denied {
