@@ -312,14 +312,21 @@ impl InfinibandGid {
     }
 }
 
-impl Outcome {
+impl Outcome {}
+
+impl Trial {
     /// The end that could pin no more memory, if one could not. Such a trial says nothing of the network.
-    pub fn lack_of_memory(&self, flow: Flow) -> Option<(EndpointId, &FailedCall)> {
+    pub fn lack_of_memory(&self) -> Option<(EndpointId, &FailedCall)> {
         const ENOMEM: i32 = 12;
-        match &self.error {
-            Some(TrialError::Call { call, at_receiver }) if call.errno == ENOMEM => {
-                Some((if *at_receiver { flow.to } else { flow.from }, call))
-            }
+        match &self.outcome.error {
+            Some(TrialError::Call { call, at_receiver }) if call.errno == ENOMEM => Some((
+                if *at_receiver {
+                    self.flow.to
+                } else {
+                    self.flow.from
+                },
+                call,
+            )),
             _ => None,
         }
     }

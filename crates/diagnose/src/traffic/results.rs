@@ -212,7 +212,7 @@ impl<'a> FlowResult<'a> {
     pub fn all(map: &PathMap, trials: &'a [Trial]) -> Vec<Self> {
         let mut by_flow: BTreeMap<Flow, Vec<&Trial>> = BTreeMap::new();
         for trial in trials {
-            if trial.outcome.lack_of_memory(trial.flow).is_none() {
+            if trial.lack_of_memory().is_none() {
                 by_flow.entry(trial.flow).or_default().push(trial);
             }
         }

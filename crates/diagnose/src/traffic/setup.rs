@@ -71,9 +71,8 @@ fn typical_of_subnet<'a>(
 
 fn lack_of_memory(map: &PathMap, report: &mut Report) {
     let trials = map.test.trials.iter();
-    let short: BTreeMap<EndpointId, &FailedCall> = trials
-        .filter_map(|trial| trial.outcome.lack_of_memory(trial.flow))
-        .collect();
+    let short: BTreeMap<EndpointId, &FailedCall> =
+        trials.filter_map(|trial| trial.lack_of_memory()).collect();
     let Some((&first, call)) = short.first_key_value() else {
         return;
     };

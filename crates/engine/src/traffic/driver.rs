@@ -289,9 +289,9 @@ impl TestDriver<'_> {
         let first_new = self.trials.len();
         self.run_once(map, rounds, with_bandwidth);
         // With large pages, the connections of a full round can pin more than the memlock limit allows.
-        let short = self.trials.extract_if(first_new.., |trial| {
-            trial.outcome.lack_of_memory(trial.flow).is_some()
-        });
+        let short = self
+            .trials
+            .extract_if(first_new.., |trial| trial.lack_of_memory().is_some());
         let short = short.map(|trial| trial.flow).collect_vec();
         self.run_once(
             map,

@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use itertools::Itertools;
 use rdmascope_capture::{Capture, traffic::TrafficTest};
-use rdmascope_input::CaptureSet;
+use rdmascope_input::{CaptureSet, Content, Entry};
 use rdmascope_model::{Fabric, add_circumstances};
 
 use super::routes;
@@ -20,13 +20,16 @@ pub fn newest_saved_test(paths: &[PathBuf]) -> Result<Option<TrafficTest>> {
         .entries
         .iter()
         .filter(|entry| entry.summary.has_test);
-    match with_test.max_by_key(|entry| entry.summary.time) {
-        Some(newest) => Ok(newest
-            .load()?
-            .capture()
-            .and_then(|capture| test_in(Capture::clone(capture)))),
-        None => Ok(None),
-    }
+    let newest = with_test
+        .max_by_key(|entry| entry.summary.time)
+        .map(Entry::load)
+        .transpose()?;
+    // The test is taken out of its capture, and would be copied while the set still held that.
+    drop(captures);
+    Ok(match newest {
+        Some(Content::Capture(capture)) => test_in(Arc::unwrap_or_clone(capture)),
+        _ => None,
+    })
 }
 
 /// For the commands that take other files too. It reads only the label of those, and nothing of a pipe.
