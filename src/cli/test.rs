@@ -128,6 +128,11 @@ pub(super) fn run(args: &Args, shared: &Shared, console: &mut Console) -> Result
         }
     }
     let sweeps = begin_sweeps(args, shared, &mut test)?;
+    if args.cables && sweeps.is_none() {
+        console::warn(
+            "--cables reads cables through a sweep of InfiniBand, and there is none; run `rdmascope cables` on each host",
+        );
+    }
     fabrics.extend(sweeps.iter().flat_map(Sweeps::fabrics));
     leader.send_traffic(&mut test, &fabrics);
     test.sweeps = sweeps.map(Sweeps::end).transpose()?;

@@ -312,8 +312,6 @@ impl InfinibandGid {
     }
 }
 
-impl Outcome {}
-
 impl Trial {
     /// The end that could pin no more memory, if one could not. Such a trial says nothing of the network.
     pub fn lack_of_memory(&self) -> Option<(EndpointId, &FailedCall)> {
