@@ -92,6 +92,22 @@ pub fn read(
     let pool = pool.map_err(|error| format!("cannot be asked: {error}"))?;
     let queries = Queries::new(server, settings, window.with_margins(now))?;
     let mut recorded = pool.install(|| read_sources(&queries, hosts, window))?;
+    for spec in settings
+        .host_series
+        .specs()
+        .chain(settings.fabric_series.specs())
+    {
+        if !queries
+            .metrics
+            .iter()
+            .any(|metric| metric.spec.metric == spec.metric)
+        {
+            recorded.gaps.push(format!(
+                "Prometheus has no metric {}, which the settings name",
+                spec.metric
+            ));
+        }
+    }
     if let Some(warning) = queries.warning.get() {
         recorded.is_partial = true;
         recorded.gaps.push(format!(

@@ -85,7 +85,16 @@ pub(super) fn find(queries: &Queries, wanted: &Hosts) -> Result<Found, String> {
     if !of_hosts.is_empty()
         || !of_fabric.is_empty() && !wanted.needed.is_empty() && !unames.is_empty()
     {
-        gaps = why_not_found(&wanted.needed, &named, &chosen);
+        let has_nothing = wanted.needed.is_empty() && chosen.is_empty();
+        gaps = why_not_found(
+            if has_nothing {
+                &wanted.possible
+            } else {
+                &wanted.needed
+            },
+            &named,
+            &chosen,
+        );
     }
     if named.is_empty() && (!of_hosts.is_empty() || !of_fabric.is_empty()) {
         return Err("has no series `up`, which says when each exporter was asked".into());
@@ -99,6 +108,19 @@ pub(super) fn find(queries: &Queries, wanted: &Hosts) -> Result<Found, String> {
         .unique()
         .collect_vec();
     let scrapes = scrapes_of(queries, &all)?;
+    for target in &of_fabric {
+        // The others' readings would not show that its part of the fabric is missing.
+        if of_fabric.len() > 1
+            && scrapes
+                .get(target)
+                .is_none_or(|it| !Attendance::new(&[it], queries.whole.to).outages.is_empty())
+        {
+            gaps.push(format!(
+                "the fabric's exporter at {} did not answer all the time",
+                target.instance
+            ));
+        }
+    }
     let source = |part, name: &str, targets: Vec<&Target>| {
         let scraped = |target: &Target| {
             Some(Scraped {
