@@ -28,6 +28,8 @@ impl Session {
             .arg(session.path("script"))
             .current_dir(session.0.path())
             .envs(["OUT", "VM_OUT"].map(|name| (name, session.0.path())))
+            // An exporter would go on from what it saw in an earlier run.
+            .env("XDG_STATE_HOME", session.path("state-home"))
             .output()
             .unwrap();
         assert!(
