@@ -19,7 +19,10 @@ use super::{assert_inert, demo};
 static DEMO: LazyLock<Cluster> = LazyLock::new(|| Cluster::of_capture(&demo(), None));
 
 pub fn log(text: &[u8]) {
-    explain(FailureSequence::new(JobLog::of_bytes(text)));
+    explain(FailureSequence::new(
+        JobLog::of_bytes(&[("log", text)]),
+        None,
+    ));
 }
 
 /// What scontrol, sacct or sinfo prints.
@@ -28,7 +31,7 @@ pub fn job(bytes: &[u8]) {
     let runs = [Job::all_in_scontrol(&printed), Job::all_in_sacct(&printed)].concat();
     if let Some(mut job) = Job::choose(runs) {
         job.find_failed_node(&printed);
-        explain(FailureSequence::of_job(JobLog::default(), job));
+        explain(FailureSequence::new(JobLog::default(), Some(job)));
     }
 }
 

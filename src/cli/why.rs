@@ -7,18 +7,23 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, bail};
+use indicatif::{ProgressBar, ProgressFinish};
 use jiff::Timestamp;
 use rdmascope_diagnose::{FailureSequence, Question};
 use rdmascope_engine::{
-    Baseline, CablePlan, KeptUse, Observer, Past, Plan, WhyOutcome, explain_failed_jobs, find_job,
-    investigate, output_of_job, prometheus::Hosts,
+    Baseline, CablePlan, KeptUse, Observer, Past, Plan, WhyOutcome, add_default_dumps,
+    add_ras_of_job, ask_ras, explain_failed_jobs, find_job, investigate, output_of_job,
+    prometheus::Hosts,
 };
 use rdmascope_input::{JobLog, Mention, Settings, load_hosts_file};
 use rdmascope_model::{Cluster, Job, Selector};
 use rdmascope_output::{failed_jobs, why};
 use rdmascope_probe::{Sources, Wants, this_host_name};
-use rdmascope_types::hostlist::{HostAdapter, is_same_host};
+use rdmascope_types::{
+    hostlist::{HostAdapter, is_same_host},
+    words,
+};
 
 use super::{
     console::Console,
@@ -30,7 +35,7 @@ use super::{
 #[derive(clap::Args)]
 #[group(id = "failure")]
 pub(super) struct Args {
-    /// A job's output: files, or folders of them. - is standard input, and `demo` an invented example
+    /// A job's output, flight-recorder dumps or NCCL's RAS output: files, or folders of them. - is standard input, and `demo` an invented example
     #[arg(conflicts_with = "between")]
     log: Vec<PathBuf>,
     /// Two hosts with all their adapters, or two adapters: HOST:ADAPTER, a LID or a GUID
@@ -42,6 +47,9 @@ pub(super) struct Args {
     /// The job's number in Slurm, which knows its log, its hosts and its times. A task of an array is like 4711_2
     #[arg(long, value_name = "ID", conflicts_with = "between")]
     job: Option<String>,
+    /// Ask NCCL's RAS service about a job that hangs on this host. NCCL_RAS_ADDR moves it from localhost:28028
+    #[arg(long, conflicts_with = "between")]
+    ras: bool,
     /// The fabric routes adaptively, so other shortest paths count too, with less weight
     #[arg(long)]
     adaptive_routing: bool,
@@ -57,7 +65,7 @@ pub(super) struct Command {
     #[command(flatten)]
     failure: Args,
     /// What the jobs that failed in this span, such as 7d, have in common
-    #[arg(long, value_name = "SPAN", value_parser = positive_duration, conflicts_with_all = ["log", "between", "job", "interval", "since", "hosts"])]
+    #[arg(long, value_name = "SPAN", value_parser = positive_duration, conflicts_with_all = ["log", "between", "job", "ras", "interval", "since", "hosts"])]
     jobs: Option<Duration>,
 }
 
@@ -82,9 +90,24 @@ fn mention(text: &str) -> Mention {
 
 fn question_of(job: Job, host_names: &HostNames) -> Question {
     let mut log = output_of_job(&job);
+    add_default_dumps(&mut log, Some(&job));
     log.learn_host_names(host_names);
     log.job = Some(job.number.clone());
-    Question::Log(Box::new(FailureSequence::of_job(log, job)))
+    Question::Log(Box::new(FailureSequence::new(log, Some(job))))
+}
+
+fn load_log(paths: &[PathBuf]) -> Result<JobLog> {
+    let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+    let show = |done, all| {
+        if done > 0 {
+            spinner.set_message(format!(
+                "reading: {} of {}",
+                words::number(done),
+                words::count(all, "file")
+            ));
+        }
+    };
+    Ok(JobLog::load_with_progress(paths, show)?)
 }
 
 impl Args {
@@ -96,25 +119,38 @@ impl Args {
                 mention(other),
             ]))));
         }
-        if self.log.is_empty() && self.job.is_none() {
+        if self.log.is_empty() && self.job.is_none() && !self.ras {
             return Ok(None);
         }
         // A mistake in the small file should show before a large log has been read.
         let host_names = self.host_names()?;
-        if let Some(id) = self.job.as_ref().filter(|_| self.log.is_empty()) {
-            let job = find_job(id)
-                .map_err(|why| anyhow!("job {id} was not found, so give its log: {why}"))?;
-            return Ok(Some(question_of(job, &host_names)));
+        let job = match self.job.as_ref().map(|id| (id, find_job(id))) {
+            Some((id, Err(why))) if self.log.is_empty() => {
+                bail!("job {id} was not found, so give its log: {why}")
+            }
+            // The log may have been brought to a machine without Slurm.
+            found => found.and_then(|(_, job)| job.ok()),
+        };
+        let mut log = match &job {
+            Some(job) if self.log.is_empty() => output_of_job(job),
+            _ => load_log(&self.log)?,
+        };
+        add_default_dumps(&mut log, job.as_ref());
+        if self.ras {
+            match ask_ras(&log, self.interval) {
+                Ok(traces) => log.traces.absorb(traces),
+                Err(cause) if self.log.is_empty() && job.is_none() => bail!(cause),
+                Err(cause) => log.traces.notes.push(cause),
+            }
+        } else if let Some(job) = &job {
+            add_ras_of_job(&mut log, job, self.interval);
         }
-        let mut log = JobLog::load(&self.log)?;
         log.learn_host_names(&host_names);
-        // The log may have been brought to a machine without Slurm.
-        let job = self.job.as_deref().and_then(|id| find_job(id).ok());
         let number = job.as_ref().map(|job| job.number.clone());
         log.job = number.or(self.job.clone()).or(log.job);
         let sequence = match job {
-            Some(job) => FailureSequence::beside_job(log, job),
-            None => FailureSequence::new(log),
+            Some(job) if !self.log.is_empty() => FailureSequence::beside_job(log, job),
+            job => FailureSequence::new(log, job),
         };
         Ok(Some(Question::Log(Box::new(sequence))))
     }
@@ -263,9 +299,9 @@ pub(super) fn run(command: &Command, shared: &Shared, console: &mut Console) -> 
     if let Some(span) = command.jobs {
         return run_on_jobs(span, args, shared, console);
     }
-    let question = args
-        .question()?
-        .context("give a job's log, its number with --job, or --between A B")?;
+    let question = args.question()?.context(
+        "give a job's log, its number with --job, --ras while it hangs, or --between A B",
+    )?;
     let names_files = !shared.from.is_empty()
         || shared.until.is_some()
         || shared.since.is_some()

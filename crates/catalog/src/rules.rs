@@ -66,6 +66,8 @@ pub enum Rule {
     OpenFiles,
     RankFailed,
     OddRank,
+    WaitedFor,
+    Straggler,
     JobMismatch,
     IdleRail,
     SocketFallback,

@@ -50,7 +50,7 @@ pub use report::{Diagnosis, NotChecked, Verdict};
 pub use trends::{Point, Trends};
 pub use why::{
     Confidence, ErrorRole, FailureSequence, FailureTime, Intervals, LastOutput, LoggedError,
-    Question, WhyAnswer, changes_since, in_general, why,
+    Question, Wait, WhyAnswer, changes_since, in_general, why,
 };
 
 use self::{

@@ -21,6 +21,7 @@ mod reset;
 mod selection;
 mod state;
 mod timeline;
+mod traces;
 pub mod traffic;
 mod vendor;
 mod walk;
@@ -46,6 +47,7 @@ pub use self::{
     reset::{clear_counters, fields_named},
     selection::Baseline,
     state::diagnose_with_state,
+    traces::{add_default_dumps, add_ras_of_job, ask_ras},
     vendor::{Device, VendorQueries, VendorWrites},
     walk::{examine, judge_intervals, measure, trends},
     why::{WhyOutcome, investigate},

@@ -19,4 +19,5 @@ pub mod status;
 pub mod text;
 pub mod top;
 pub mod traffic;
+mod waits;
 pub mod why;

@@ -11,6 +11,7 @@ use super::{
     diff, digest,
     doctor::write_finding,
     text::{notes, paragraph, tagged},
+    waits,
 };
 
 /// JSON has the rest.
@@ -58,6 +59,9 @@ pub(crate) fn sequence(answer: &WhyAnswer) -> String {
             .map(|pair| format!("Looked between {} and {}.", pair.from, pair.to));
         return looked.unwrap_or_default();
     };
+    if !first.is_line_of_log() {
+        return String::new();
+    }
     let mut sentences = Vec::new();
     if answer
         .errors
@@ -120,10 +124,15 @@ pub fn write(out: &mut dyn Write, answer: &WhyAnswer) -> io::Result<()> {
         .errors
         .first()
         .is_some_and(|error| error.standing == ErrorRole::First);
-    if let Some(first) = answer.first_failure.as_ref().filter(|_| !is_in_digest) {
+    if let Some(first) = answer
+        .first_failure
+        .as_ref()
+        .filter(|first| first.is_line_of_log() && !is_in_digest)
+    {
         paragraph(out, "", &format!("{} reads: {}", first.place, first.text))?;
     }
     digest::write_last_output(out, &answer.last_output)?;
+    waits::write(out, &answer.waits)?;
     let sequence = sequence(answer);
     if !sequence.is_empty() {
         writeln!(out)?;

@@ -1,10 +1,12 @@
 //! The only code that touches the host or the fabric.
 
+pub mod dumps;
 mod fabric;
 mod host;
 mod machine;
 mod program;
 mod prometheus;
+pub mod ras;
 pub mod slurm;
 pub mod traffic;
 mod verbs;

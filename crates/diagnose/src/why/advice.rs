@@ -16,8 +16,8 @@ const NEXT_TIME: &str = "if there are captures from before the failure, give the
 const SAY_MORE: &str = "give the output of all ranks, with standard error";
 const MAY_HANG: &str = "a job that hangs ends its log in the same way. If it is still running, take the stack \
     of every rank with py-spy or gdb";
-const WHILE_IT_HANGS: &str = "while it hangs, take the stack of every rank with py-spy or gdb, and run \
-    `rdmascope qps` and `rdmascope doctor` on its hosts. A log that was only cut short looks the same";
+const WHILE_IT_HANGS: &str = "while it hangs, run `rdmascope why --ras` and `rdmascope doctor` on its hosts, and \
+    take the stack of every rank with py-spy or gdb. A log that was only cut short looks the same";
 
 pub(super) fn of(sequence: &FailureSequence, cluster: &Cluster) -> Option<&'static str> {
     let has_readings = !cluster.hosts.is_empty() || !cluster.fabrics.is_empty();
@@ -26,6 +26,10 @@ pub(super) fn of(sequence: &FailureSequence, cluster: &Cluster) -> Option<&'stat
         .is_some_and(|window| window >= Duration::from_secs(60));
     let run = sequence.log.run();
     match sequence.class() {
+        None | Some(FailureClass::Hang) if sequence.waits.is_some() => {
+            let is_stalled = sequence.hang().is_some_and(|hang| hang.is_stalled);
+            (is_stalled && !has_readings).then_some(NO_READINGS)
+        }
         None if sequence.job.is_some() && sequence.class_to_search().is_some() && !has_readings => {
             Some(NO_READINGS)
         }

@@ -24,6 +24,8 @@ pub struct WhyAnswer {
     pub silent_ranks: Option<Vec<u32>>,
     /// For a hang, or a log without a failure: how far each process got, the smallest group first.
     pub last_output: Vec<LastOutput>,
+    /// From dumps or RAS: the calls that ranks wait in, those nearest to the cause first.
+    pub waits: Vec<Wait>,
     /// The likeliest first.
     pub causes: Vec<LikelyCause>,
     /// The failures that were followed, the first one first.
@@ -77,6 +79,7 @@ pub struct FirstFailure {
     /// What the time of the failure suggests.
     pub timing: Option<String>,
     pub file: String,
+    /// 0 for a hang that a dump or RAS shows.
     pub line: u64,
     /// The line, without colours and with its white space folded.
     pub text: String,
@@ -158,6 +161,20 @@ pub struct LikelyCause {
     pub evidence: Vec<String>,
 }
 
+/// One call that has not finished.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Wait {
+    /// As in `all_reduce 13 of group 5 (dp)`.
+    pub call: String,
+    /// How many ranks wait in it. The text of RAS does not name them all.
+    pub count: usize,
+    pub ranks: Vec<u32>,
+    pub hosts: Vec<String>,
+    /// The members of its group that have not come to it.
+    pub waits_for: Vec<u32>,
+    pub finished_by: Vec<u32>,
+}
+
 /// The processes whose last lines are alike.
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct LastOutput {
@@ -200,6 +217,12 @@ pub enum Confidence {
     Likely,
     /// The failure may not depend on it, or such a fault seldom ends a job.
     Possible,
+}
+
+impl FirstFailure {
+    pub fn is_line_of_log(&self) -> bool {
+        self.line > 0
+    }
 }
 
 impl WhyAnswer {

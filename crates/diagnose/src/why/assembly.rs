@@ -168,8 +168,13 @@ pub(super) fn of_log(
     }
     let run = sequence.log.run();
     answer.job.clone_from(&sequence.job);
+    let waits = sequence.waits.as_ref();
+    answer
+        .waits
+        .extend(waits.iter().flat_map(|waits| waits.rows.clone()));
+    let is_at_work = run.has_worked || waits.is_some_and(|waits| waits.is_sound);
     answer.is_sound_run = !sequence.job.as_ref().is_some_and(Job::has_failed)
-        && (run.has_worked || run.signs.contains(&Sign::Finished))
+        && (is_at_work || run.signs.contains(&Sign::Finished))
         && sequence
             .first
             .as_ref()
@@ -184,7 +189,10 @@ pub(super) fn of_log(
                     .job
                     .as_ref()
                     .and_then(|job| scheduler::summary(&sequence.log, job));
-                of_job.unwrap_or_else(|| remarks::without_failure(&sequence.log))
+                let of_waits = waits.map(|waits| waits.all_clear.clone());
+                of_job
+                    .or(of_waits)
+                    .unwrap_or_else(|| remarks::without_failure(&sequence.log))
             }
             Some(_) if answer.is_sound_run => "the job went on after each of its errors".into(),
             Some(first) if complete && first.class != Some(FailureClass::NotRdma) => {
@@ -256,6 +264,7 @@ fn common_part(
         errors: Vec::new(),
         silent_ranks: None,
         last_output: Vec::new(),
+        waits: Vec::new(),
         is_sound_run: false,
         causes: Vec::new(),
         failures: Vec::new(),
@@ -287,8 +296,8 @@ fn job_hosts(sequence: &FailureSequence, index: &Index) -> BTreeSet<String> {
         .flat_map(|hosts| hosts.iter())
         .map(str::to_owned);
     let mut hosts: BTreeSet<String> = named
+        .chain(sequence.hosts())
         .chain(sequence.log.run().hosts.keys().cloned())
-        .chain(sequence.job.iter().flat_map(|job| job.hosts.clone()))
         .collect();
     for host in &index.cluster.hosts {
         let readings = [host].into_iter().chain(host.earlier.as_deref());
@@ -320,9 +329,12 @@ fn pairs<'a>(
             && class != FailureClass::NotRdma
         {
             let local = Endpoint::of_logger(index, &failure.local);
+            let searched = sequence
+                .class_to_search()
+                .filter(|_| class == FailureClass::Hang);
             pairs.push(Pair {
                 failure: Some(failure),
-                class,
+                class: searched.unwrap_or(class),
                 peer: Endpoint::of_peer(index, &failure.peer, &local),
                 local,
             });

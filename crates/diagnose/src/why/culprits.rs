@@ -8,78 +8,10 @@ use rdmascope_input::{Failure, Run};
 use rdmascope_types::{commonest, hostlist, words};
 
 use super::{
+    culprit::{Culprit, MOST_NAMED, who},
     digest::{Printers, Silence},
-    suspects::Candidate,
-    watchdog::{self, FEWEST_WAITING},
+    waits::{self, FEWEST_WAITING},
 };
-use crate::{Component, Observation, Severity::Warning, Subject};
-
-const MOST_NAMED: usize = 128;
-
-pub(super) struct Culprit {
-    pub rule: Rule,
-    pub rank: Option<u32>,
-    pub host: Option<String>,
-    pub pid: Option<u32>,
-    /// What it did, as the rest of a sentence.
-    pub predicate: String,
-    pub evidence: Vec<String>,
-    pub is_sure: bool,
-}
-
-impl Culprit {
-    fn odd_rank(run: &Run, rank: u32, predicate: &str, evidence: String) -> Self {
-        let processes = run
-            .processes
-            .iter()
-            .filter(|process| process.identity.rank == Some(rank));
-        let last_line = processes
-            .filter_map(|process| process.last_line.as_ref())
-            .max_by_key(|last| last.place.line);
-        let last_line = last_line.map(|last| format!("its last line is: {}", last.quote().message));
-        Self {
-            rule: Rule::OddRank,
-            rank: Some(rank),
-            host: run.rank_host(rank).cloned(),
-            pid: None,
-            predicate: predicate.into(),
-            evidence: [evidence].into_iter().chain(last_line).collect(),
-            is_sure: false,
-        }
-    }
-
-    pub fn candidate(&self) -> Candidate {
-        let who = who(self.rank, self.host.as_deref()).unwrap_or_else(|| "a process".into());
-        let subject = Subject {
-            host: self.host.clone(),
-            rank: self.rank,
-            pid: self.pid,
-            ..Subject::default()
-        };
-        let subjects = Some(subject).filter(|subject| *subject != Subject::default());
-        let observation = Observation::new(
-            self.rule,
-            Warning,
-            subjects,
-            format!("{who} {}", self.predicate),
-        )
-        .evidence(self.evidence.clone())
-        .about(Component::Processes {
-            host: self.host.clone().unwrap_or_default(),
-            group: who,
-        });
-        Candidate::new(observation, self.is_sure)
-    }
-}
-
-/// As in `rank 2 on gpu003`.
-pub(super) fn who(rank: Option<u32>, host: Option<&str>) -> Option<String> {
-    match (rank, host) {
-        (Some(rank), Some(host)) => Some(format!("rank {rank} on {host}")),
-        (Some(rank), None) => Some(format!("rank {rank}")),
-        (None, host) => host.map(str::to_owned),
-    }
-}
 
 /// All that printed an error, as the subject of a sentence.
 pub(super) fn all_who(printers: &Printers) -> Option<String> {
@@ -95,45 +27,39 @@ pub(super) fn all_who(printers: &Printers) -> Option<String> {
     }
 }
 
-pub(super) fn find(run: &Run, first: &Failure) -> Vec<Culprit> {
+/// By an error that names its culprit.
+pub(super) fn named(run: &Run, first: &Failure) -> Vec<Culprit> {
     if first.is_outlived {
         return Vec::new();
     }
     match first.proves() {
         Some(Rule::OpenFiles) => {
-            return by_own_error(run, first, Rule::OpenFiles, "ran out of file descriptors");
+            by_own_error(run, first, Rule::OpenFiles, "ran out of file descriptors")
         }
-        Some(Rule::RankFailed) if is_of_few(run, first) => {
-            return by_own_error(
-                run,
-                first,
-                Rule::RankFailed,
-                first.meaning.predicate.unwrap_or_default(),
-            );
-        }
-        Some(Rule::OddRank) => {
-            if let Some(culprit) = most_accused(run, first) {
-                return vec![culprit];
-            }
-        }
-        _ => {}
+        Some(Rule::RankFailed) if is_of_few(run, first) => by_own_error(
+            run,
+            first,
+            Rule::RankFailed,
+            first.meaning.predicate.unwrap_or_default(),
+        ),
+        Some(Rule::OddRank) => Vec::from_iter(most_accused(run, first)),
+        _ => Vec::new(),
     }
-    if first.role() != Role::Consequence || first.shows(Sign::Flushed) {
+}
+
+/// By how the ranks' timeouts differ, and by who printed none.
+pub(super) fn inferred(run: &Run, first: &Failure) -> Vec<Culprit> {
+    if first.is_outlived || first.role() != Role::Consequence || first.shows(Sign::Flushed) {
         return Vec::new();
     }
-    let reading = watchdog::read(run);
-    if reading.odd_ranks.is_empty() && reading.is_of_whole_job {
-        let silent = by_silence(run, first);
-        return if silent.is_empty() {
-            Vec::from_iter(by_traceback(run, first))
-        } else {
-            silent
-        };
+    let mut culprits = waits::of_watchdog(run);
+    if culprits.is_empty() && waits::is_of_whole_job(run) {
+        culprits = by_silence(run, first);
+        if culprits.is_empty() {
+            culprits.extend(by_traceback(run, first));
+        }
     }
-    let odd_ranks = reading.odd_ranks.into_iter().take(MOST_NAMED);
-    odd_ranks
-        .map(|odd| Culprit::odd_rank(run, odd.rank, odd.predicate, odd.evidence))
-        .collect()
+    culprits
 }
 
 /// What strikes most ranks at once is no fault of one.
@@ -159,11 +85,12 @@ fn by_own_error(run: &Run, first: &Failure, rule: Rule, predicate: &str) -> Vec<
     let is_one = hosts.len() <= 1 && ranks.len() <= 1;
     let culprit = |host: Option<String>| Culprit {
         rule,
-        rank: first.local.rank.filter(|_| is_one),
+        ranks: Vec::from_iter(first.local.rank.filter(|_| is_one)),
         host,
         pid: first.pid.filter(|pid| is_one && *pid > 0),
         predicate: predicate.into(),
         evidence: Vec::new(),
+        action: None,
         is_sure: true,
     };
     if hosts.len() <= 1 {

@@ -30,7 +30,13 @@ pub(super) fn of(
     }
     let class = first.class();
     let judgement = bandwidth::judge(sequence.log.run()).filter(|_| first.is(FailureClass::Slow));
+    let stall = sequence
+        .hang()
+        .filter(|hang| hang.is_stalled)
+        .map(|hang| hang.summary.clone());
     let summary = match class {
+        Some(FailureClass::Hang) if first.place.line == 0 => first.quote.line.clone(),
+        Some(FailureClass::WatchdogTimeout) if stall.is_some() => stall.unwrap_or_default(),
         Some(FailureClass::NotRdma) => {
             let who = all_who(&Printers::of(first, sequence.log.run()));
             // Where the message names another rank, its predicate is that rank's.

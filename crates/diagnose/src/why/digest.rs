@@ -4,15 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
 use rdmascope_catalog::{FailureClass, Role, Rule};
-use rdmascope_input::{Failure, JobLog, LogTime, Run};
+use rdmascope_input::{Failure, JobLog, LogTime, MAX_RANKS, Run};
 
 use super::{
     answer::{ErrorRole, LoggedError},
     order::earliest,
 };
-
-/// No job has more ranks, so a larger number is something else.
-const MAX_RANKS: u32 = 1 << 20;
 
 /// The hosts and ranks that printed the errors of one group.
 #[derive(Default)]

@@ -8,6 +8,7 @@ mod blind_spots;
 mod causes;
 mod clues;
 mod common_peer;
+mod culprit;
 mod culprits;
 mod dead_peer;
 mod description;
@@ -37,7 +38,7 @@ mod slowness;
 mod stall;
 mod suspects;
 mod timing;
-mod watchdog;
+mod waits;
 mod weak_signs;
 
 use std::net::IpAddr;
@@ -48,7 +49,7 @@ use rdmascope_model::{Cluster, Index, Job};
 
 pub(super) use self::causes::causes_of_call;
 pub use self::{
-    answer::{Confidence, ErrorRole, LastOutput, LoggedError, Suspect, WhyAnswer},
+    answer::{Confidence, ErrorRole, LastOutput, LoggedError, Suspect, Wait, WhyAnswer},
     names::in_general,
     sequence::FailureSequence,
     since::{Intervals, changes_since},

@@ -50,6 +50,8 @@ pub(super) fn gaps(sequence: &FailureSequence) -> Vec<String> {
 pub(super) fn asides(sequence: &FailureSequence) -> Vec<String> {
     let log = &sequence.log;
     let mut asides = Vec::from_iter(sequence.job.as_ref().and_then(scheduler::note_on_files));
+    asides.extend(log.traces.notes.iter().cloned());
+    asides.extend(sequence.waits.iter().flat_map(|waits| waits.notes.clone()));
     if !log.passed_over.is_empty() {
         asides.push(format!("passed over: {}", words::list(&log.passed_over)));
     }

@@ -1,17 +1,22 @@
 //! A log, read for what went wrong.
 
+use std::{mem, sync::Arc};
+
+use itertools::Itertools;
 use rdmascope_catalog::{FailureClass, Role, Rule, Sign};
-use rdmascope_input::{Failure, JobLog, Meaning, Mention, Run};
+use rdmascope_input::{Failure, JobLog, LogFile, Meaning, Mention, Place, Run};
 use rdmascope_model::Job;
 
 use super::{
     bandwidth, causes,
     clues::{self, Clues},
-    culprits::{self, Culprit},
+    culprit::Culprit,
+    culprits,
     digest::Silence,
     doubts, first_cause, last_resorts, naming,
     order::is_before,
     scheduler, slowness, stall,
+    waits::{self, Hang, Waits},
 };
 
 pub struct FailureSequence {
@@ -21,77 +26,71 @@ pub struct FailureSequence {
     pub(super) culprits: Vec<Culprit>,
     /// Why a failure of class `not-rdma` does not clear the network.
     pub(super) doubts: Vec<String>,
+    /// What dumps or RAS show, if there are any.
+    pub(super) waits: Option<Waits>,
     /// The scheduler's record.
     pub(super) job: Option<Job>,
 }
 
 impl FailureSequence {
-    pub fn new(mut log: JobLog) -> Self {
+    /// `job` is the scheduler's record, for a log that it led to.
+    pub fn new(mut log: JobLog, job: Option<Job>) -> Self {
         for run in [&mut log.latest, &mut log.earlier] {
             naming::name_ends(run, &log.host_names);
         }
         let run = log.run();
-        let first = first_failure(&log);
-        let Some(mut first) = first.map(|first| naming::completed(first, run)) else {
-            return Self {
-                log,
-                first: None,
-                culprits: Vec::new(),
-                doubts: Vec::new(),
-                job: None,
-            };
-        };
-        if is_fault_of_software(&first, run) {
-            first.meaning.class = Some(FailureClass::Software);
-            if !first.shows(Sign::InLibrary) {
-                first.meaning.text = FailureClass::Software.meaning();
+        let mut first = first_failure(&log).map(|first| naming::completed(first, run));
+        let has_failed =
+            first.as_ref().is_some_and(is_end) || job.as_ref().is_some_and(Job::has_failed);
+        let mut waits = waits::of_traces(&log, job.as_ref(), has_failed);
+        if let Some(waits) = &waits {
+            first = held_against(first, waits);
+        }
+        let mut awaited = waits
+            .as_mut()
+            .map_or_else(Vec::new, |waits| mem::take(&mut waits.culprits));
+        let mut doubts = Vec::new();
+        let mut culprits = Vec::new();
+        if let Some(first) = &mut first {
+            if is_fault_of_software(first, run) {
+                first.meaning.class = Some(FailureClass::Software);
+                if !first.shows(Sign::InLibrary) {
+                    first.meaning.text = FailureClass::Software.meaning();
+                }
+            }
+            culprits = culprits::named(run, first);
+            // The others wait for a rank with an error of its own too, which says more.
+            if !culprits.is_empty() || is_end(first) && !is_symptom(first) {
+                awaited.clear();
+            }
+            let hang = waits.as_ref().and_then(|waits| waits.hang.as_ref());
+            let is_stalled = hang.is_some_and(|hang| hang.is_stalled);
+            if culprits.is_empty() && awaited.is_empty() && !is_stalled {
+                culprits = culprits::inferred(run, first);
+            }
+            add_signs_of_ranks(first, run, culprits.iter().chain(&awaited), is_stalled);
+            if first.is(FailureClass::NotRdma) {
+                doubts = doubts::of(first, &log);
             }
         }
-        let culprits = culprits::find(run, &first);
-        let odd_ranks = culprits
-            .iter()
-            .filter(|culprit| culprit.rule == Rule::OddRank);
-        if let Some(odd) = odd_ranks.filter_map(|culprit| culprit.rank).min() {
-            first.peer = Mention {
-                rank: Some(odd),
-                ..Mention::default()
-            };
-            first.signs.insert(Sign::OddRank);
-        } else if first.is(FailureClass::WatchdogTimeout)
-            && Silence::of(run, &first).is_some_and(|ranks| ranks.silent.is_empty())
-            && run.ranks.is_some()
-        {
-            first.signs.insert(Sign::AllRanksWaited);
-        }
-        let doubts = if first.is(FailureClass::NotRdma) {
-            doubts::of(&first, &log)
-        } else {
-            Vec::new()
-        };
+        culprits.extend(awaited);
         Self {
             log,
-            first: Some(first),
+            first,
             culprits,
             doubts,
-            job: None,
-        }
-    }
-
-    /// For a log that Slurm led to.
-    pub fn of_job(log: JobLog, job: Job) -> Self {
-        Self {
-            job: Some(job),
-            ..Self::new(log)
+            waits,
+            job,
         }
     }
 
     /// For a log that the user named, which stands alone if it cannot be that job's.
     pub fn beside_job(log: JobLog, mut job: Job) -> Self {
         if !scheduler::can_be_of(&log, &job) {
-            return Self::new(log);
+            return Self::new(log, None);
         }
         job.are_files_guessed = false;
-        Self::of_job(log, job)
+        Self::new(log, Some(job))
     }
 
     /// Where a job went wrong and no error says how, all that its hosts depend on is searched, as after a timeout.
@@ -101,22 +100,30 @@ impl FailureSequence {
             None | Some(FailureClass::Hang) if self.job.as_ref().is_some_and(is_unexplained) => {
                 Some(FailureClass::WatchdogTimeout)
             }
+            Some(FailureClass::Hang) if self.hang().is_some_and(|hang| hang.is_stalled) => {
+                Some(FailureClass::WatchdogTimeout)
+            }
             class => class,
         }
+    }
+
+    pub(super) fn hang(&self) -> Option<&Hang> {
+        self.waits.as_ref()?.hang.as_ref()
     }
 
     /// The scheduler's, or else those in the log.
     pub(super) fn hosts(&self) -> Vec<String> {
         match &self.job {
             Some(job) => job.hosts.clone(),
-            None => self
-                .log
-                .run()
-                .hosts
-                .keys()
-                .filter(|name| !name.is_empty())
-                .cloned()
-                .collect(),
+            None => {
+                let named = self.waits.iter().flat_map(|waits| &waits.hosts);
+                let hosts = self.log.run().hosts.keys().chain(named);
+                hosts
+                    .filter(|name| !name.is_empty())
+                    .unique()
+                    .cloned()
+                    .collect()
+            }
         }
     }
 
@@ -185,6 +192,69 @@ fn first_failure(log: &JobLog) -> Option<Failure> {
         .or_else(|| slow_benchmark(run))
         .or_else(|| hang(run))
         .or_else(|| last_resorts::any_error(run))
+}
+
+/// Whether it is an error that the job did not get past.
+fn is_end(failure: &Failure) -> bool {
+    !failure.is_outlived && !matches!(failure.role(), Role::Warning | Role::Slowness)
+}
+
+/// Whether it only says that ranks waited or ended, and not why.
+fn is_symptom(failure: &Failure) -> bool {
+    matches!(failure.role(), Role::Consequence | Role::Echo)
+        || failure.is(FailureClass::WatchdogTimeout)
+}
+
+/// A hang that dumps or RAS show goes before a warning, and before the log's own guess at a hang.
+fn held_against(first: Option<Failure>, waits: &Waits) -> Option<Failure> {
+    let Some(hang) = &waits.hang else {
+        let is_refuted = waits.is_sound || !waits.culprits.is_empty();
+        return first.filter(|first| !(first.is(FailureClass::Hang) && is_refuted));
+    };
+    let says_more = |first: &Failure| {
+        let is_proof =
+            first.role() == Role::Warning && first.proves().is_some() && !first.is_outlived;
+        is_end(first) && !first.shows(Sign::Stopped) || is_proof
+    };
+    if first.as_ref().is_some_and(says_more) {
+        return first;
+    }
+    let file = Arc::new(LogFile {
+        name: hang.file.clone(),
+        changed: None,
+        rank: None,
+    });
+    let mut line = Failure::of_line(Meaning::unexplained(), Place { file, line: 0 });
+    line.quote.line.clone_from(&hang.summary);
+    line.time = hang.time.map(Into::into);
+    line.signs.insert(Sign::AfterWork);
+    let mut line = as_class(line, FailureClass::Hang);
+    line.meaning.text = "Ranks wait in calls that do not finish.";
+    Some(line)
+}
+
+fn add_signs_of_ranks<'a>(
+    first: &mut Failure,
+    run: &Run,
+    culprits: impl Iterator<Item = &'a Culprit>,
+    is_stalled: bool,
+) {
+    let odd = culprits.filter(|culprit| matches!(culprit.rule, Rule::OddRank | Rule::WaitedFor));
+    let have_all_timed_out = || {
+        first.is(FailureClass::WatchdogTimeout)
+            && Silence::of(run, first).is_some_and(|ranks| ranks.silent.is_empty())
+            && run.ranks.is_some()
+    };
+    if let Some(odd) = odd.min_by_key(|culprit| &culprit.ranks) {
+        first.peer = Mention {
+            rank: odd.ranks.first().copied(),
+            host: odd.host.clone().filter(|_| odd.ranks.is_empty()),
+            ..Mention::default()
+        };
+        first.signs.insert(Sign::OddRank);
+    } else if is_stalled || have_all_timed_out() {
+        first.signs.insert(Sign::AllRanksWaited);
+    }
 }
 
 fn as_class(line: Failure, class: FailureClass) -> Failure {

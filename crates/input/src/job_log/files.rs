@@ -15,7 +15,7 @@ use regex::bytes::Regex;
 use walkdir::WalkDir;
 
 use super::{
-    JobLog, LogFile, blocks,
+    JobLog, LogFile, Traces, blocks,
     fields::Fields,
     opening::{self, OpenLog, Refusal},
     reader::{FileLog, Reader},
@@ -33,7 +33,9 @@ static RANK: LazyLock<Regex> =
     LazyLock::new(|| compile(r"(?:\b|_)rank[_.-]?(?<rank>\d{1,7})(?:\b|_)"));
 
 /// What came of reading one file. One that breaks off still gives what stood before the break.
+#[derive(Default)]
 struct Outcome {
+    traces: Traces,
     log: Option<FileLog>,
     changed: Option<jiff::Timestamp>,
     refusal: Option<Refusal>,
@@ -41,8 +43,16 @@ struct Outcome {
 
 impl JobLog {
     /// Reads files and folders as the output of one job. `-` is standard input, and `demo` the
-    /// built-in example. It fails only if none of them is a log.
+    /// built-in example. It fails only if none of them is a log, a dump or an answer of RAS.
     pub fn load(paths: &[PathBuf]) -> Result<Self, FileError> {
+        Self::load_with_progress(paths, |_, _| {})
+    }
+
+    /// `progress` is told how many files have been read, and of how many.
+    pub fn load_with_progress(
+        paths: &[PathBuf],
+        progress: impl Fn(usize, usize),
+    ) -> Result<Self, FileError> {
         let mut log = Self::default();
         let mut files = Vec::new();
         for path in paths {
@@ -53,37 +63,50 @@ impl JobLog {
         let files = files.into_iter().unique_by(real_path).collect_vec();
         log.job = files.iter().find_map(|path| slurm_job(path));
         let last_attempt = files.iter().filter_map(|path| attempt(path)).max();
-        let mut first_refusal = None;
-        for paths in files.chunks(FILES_AT_ONCE) {
+        let mut refused = Vec::new();
+        for (paths, done) in files
+            .chunks(FILES_AT_ONCE)
+            .zip((0..).step_by(FILES_AT_ONCE))
+        {
+            progress(done, files.len());
             let outcomes: Vec<Outcome> = paths
                 .par_iter()
                 .map(|path| read_file(path, files.len()))
                 .collect();
             for (path, outcome) in paths.iter().zip(outcomes) {
                 let is_earlier = attempt(path).is_some_and(|own| Some(own) < last_attempt);
-                first_refusal = first_refusal.or(log.add(path, outcome, is_earlier));
+                refused.extend(
+                    log.add(outcome, is_earlier)
+                        .map(|refusal| (path.as_path(), refusal)),
+                );
             }
         }
-        match first_refusal {
-            Some(error) if log.files_read == 0 => Err(error),
+        match log.list_refused(refused) {
+            Some(error) if log.files_read == 0 && log.traces.is_empty() => Err(error),
             _ => Ok(log),
         }
     }
 
-    /// Reads a log that is already in memory. What is no log gives an empty one.
-    pub fn of_bytes(bytes: &[u8]) -> Self {
+    /// Reads files that are already in memory, each with its name. What is no log is left out.
+    pub fn of_bytes(files: &[(&str, &[u8])]) -> Self {
         let mut log = Self::default();
-        let file = LogFile {
-            name: "log".into(),
-            changed: None,
-            rank: None,
-        };
-        log.add(Path::new("log"), read_stream(bytes, file, 1), false);
+        let mut refused = Vec::new();
+        for &(name, bytes) in files {
+            let file = LogFile {
+                name: name.into(),
+                changed: None,
+                rank: None,
+            };
+            let refusal = log.add(read_stream(bytes, file, files.len()), false);
+            refused.extend(refusal.map(|refusal| (Path::new(name), refusal)));
+        }
+        log.list_refused(refused);
         log
     }
 
     /// Returns what kept the file from being read whole.
-    fn add(&mut self, path: &Path, outcome: Outcome, is_earlier: bool) -> Option<FileError> {
+    fn add(&mut self, outcome: Outcome, is_earlier: bool) -> Option<Refusal> {
+        self.traces.absorb(outcome.traces);
         if let Some(file) = outcome.log {
             self.files_read += 1;
             self.changed = self.changed.max(outcome.changed);
@@ -98,12 +121,37 @@ impl JobLog {
                 self.earlier.absorb(file.earlier);
             }
         }
-        let (error, list) = match outcome.refusal? {
-            Refusal::NoLog(what) => (FileError::new(path, what), &mut self.passed_over),
-            Refusal::Unreadable(cause) => (FileError::new(path, cause), &mut self.unreadable),
-        };
-        list.push(error.to_string());
-        Some(error)
+        outcome.refusal
+    }
+
+    /// Returns the first of them.
+    fn list_refused(&mut self, mut refused: Vec<(&Path, Refusal)>) -> Option<FileError> {
+        let mut errors = Vec::new();
+        if self.traces.dumps.is_empty() {
+            for dump in self.traces.broken_dumps.drain(..) {
+                let error = FileError::new(Path::new(&dump.file), dump.fault);
+                self.unreadable.push(error.to_string());
+                errors.push(error);
+            }
+        }
+        let stems = self.traces.stems();
+        refused.retain(|(path, refusal)| match refusal {
+            Refusal::NoLog(what) => {
+                !self
+                    .traces
+                    .take_as_broken(&stems, &path.to_string_lossy(), what)
+            }
+            Refusal::Unreadable(_) => true,
+        });
+        for (path, refusal) in refused {
+            let (error, list) = match refusal {
+                Refusal::NoLog(what) => (FileError::new(path, what), &mut self.passed_over),
+                Refusal::Unreadable(cause) => (FileError::new(path, cause), &mut self.unreadable),
+            };
+            list.push(error.to_string());
+            errors.push(error);
+        }
+        errors.into_iter().next()
     }
 
     /// The files in a folder and below it, in natural order, or else the path itself.
@@ -177,9 +225,8 @@ fn read_file(path: &Path, files: usize) -> Outcome {
         Ok(file) => file,
         Err(error) => {
             return Outcome {
-                log: None,
-                changed: None,
                 refusal: Some(error.into()),
+                ..Outcome::default()
             };
         }
     };
@@ -190,28 +237,26 @@ fn read_file(path: &Path, files: usize) -> Outcome {
 }
 
 fn read_stream(bytes: impl Read + Send, file: LogFile, files: usize) -> Outcome {
-    let changed = file.changed;
-    let OpenLog {
-        head,
-        rest,
-        head_outcome,
-    } = match opening::open(bytes, &file.name) {
-        Ok(open) => open,
-        Err(refusal) => {
-            return Outcome {
-                log: None,
-                changed,
-                refusal: Some(refusal),
-            };
-        }
+    let mut outcome = Outcome {
+        changed: file.changed,
+        ..Outcome::default()
     };
-    let mut reader = Reader::new(file, files);
-    let outcome = blocks::each_block(head, rest, |block| reader.read(block));
-    Outcome {
-        log: Some(reader.finish()),
-        changed,
-        refusal: head_outcome.and(outcome).err().map(Into::into),
+    let open = opening::open(bytes, &file.name);
+    match open.and_then(|open| Ok(outcome.traces.take_from(open, &file)?)) {
+        Ok(Some(OpenLog {
+            head,
+            rest,
+            head_outcome,
+        })) => {
+            let mut reader = Reader::new(file, files);
+            let rest_outcome = blocks::each_block(head, rest, |block| reader.read(block));
+            outcome.log = Some(reader.finish());
+            outcome.refusal = head_outcome.and(rest_outcome).err().map(Into::into);
+        }
+        Ok(None) => {}
+        Err(refusal) => outcome.refusal = Some(refusal),
     }
+    outcome
 }
 
 fn is_built_in(path: &Path) -> bool {

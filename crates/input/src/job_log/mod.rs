@@ -34,6 +34,7 @@ mod shape;
 mod tests;
 mod time;
 mod timeline;
+mod traces;
 mod words;
 mod wrapping;
 
@@ -52,7 +53,9 @@ pub use self::{
     run::Run,
     scanning::is_source,
     time::LogTime,
+    traces::Traces,
 };
+use crate::ras::RasAnswer;
 
 /// One job's output, from one file or many.
 #[derive(Debug, Default)]
@@ -67,6 +70,8 @@ pub struct JobLog {
     pub job: Option<String>,
     /// When the newest of the files was last written.
     pub changed: Option<Timestamp>,
+    pub traces: Traces,
+    /// Those that are logs.
     pub files_read: usize,
     /// Files among many that are no logs, each with what it is.
     pub passed_over: Vec<String>,
@@ -87,6 +92,8 @@ impl JobLog {
                 addresses.extend([local.address, local.gid, peer.address, peer.gid]);
             }
         }
+        let processes = self.traces.ras.iter().flat_map(RasAnswer::processes);
+        addresses.extend(processes.map(|process| process.host.parse().ok()));
         for address in addresses.into_iter().flatten() {
             if let Some(name) = names.get(&address) {
                 self.host_names

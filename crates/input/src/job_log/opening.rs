@@ -10,7 +10,7 @@ use flate2::read::MultiGzDecoder;
 use rdmascope_catalog::messages::compile;
 use regex::bytes::Regex;
 
-use crate::text::GZIP_MAGIC;
+use crate::{flight::FlightDump, text::GZIP_MAGIC};
 
 /// What a file is, and how it was wrapped, is told from this much of it.
 const HEAD_BYTES: u64 = 1 << 14;
@@ -55,7 +55,7 @@ pub(super) fn open<'a>(bytes: impl Read + Send + 'a, name: &str) -> Result<OpenL
     let head_outcome = rest.by_ref().take(HEAD_BYTES).read_to_end(&mut head);
     if head.is_empty() {
         head_outcome?;
-        return Err(Refusal::NoLog("is empty"));
+        return Err(Refusal::NoLog(EMPTY));
     }
     if let Some(what) = what_else_it_is(&head) {
         return Err(Refusal::NoLog(what));
@@ -90,6 +90,7 @@ fn unpacked<'a>(
     Ok(Box::new(bytes))
 }
 
+pub(super) const EMPTY: &str = "is empty";
 const BINARY: &str = "is a binary file, not a job's log";
 
 /// Says what a file is from its beginning, if it is no log.
@@ -101,9 +102,9 @@ fn what_else_it_is(head: &[u8]) -> Option<&'static str> {
         return Some("is an earlier answer of rdmascope, not a job's log");
     }
     if head.trim_ascii().is_empty() && (head.len() as u64) < HEAD_BYTES {
-        return Some("is empty");
+        return Some(EMPTY);
     }
-    is_binary(head).then_some(BINARY)
+    (is_binary(head) && !FlightDump::is_start(head)).then_some(BINARY)
 }
 
 /// NFS and log rotation leave holes in a log, so a run of zeros counts as one byte.

@@ -17,7 +17,9 @@ use super::{
 };
 
 fn failures(text: &str) -> Vec<Failure> {
-    JobLog::of_bytes(text.as_bytes()).latest.failures
+    JobLog::of_bytes(&[("log", text.as_bytes())])
+        .latest
+        .failures
 }
 
 #[test]
@@ -211,7 +213,7 @@ fn no_cut_leaves_a_part_of_a_secret_in_a_quote() {
         for before in (cut - 48..cut).step_by(6) {
             let filler = "x ".repeat(before / 2);
             let line = format!("{filler}{secret} error: it failed {}\n", "y ".repeat(2000));
-            let run = JobLog::of_bytes(line.as_bytes()).latest;
+            let run = JobLog::of_bytes(&[("log", line.as_bytes())]).latest;
             assert!(!run.failures.is_empty());
             let last_lines = run.processes.iter().flat_map(|own| &own.last_line);
             let quotes = run.failures.iter().map(|failure| failure.quote.clone());

@@ -40,6 +40,15 @@ pub struct LogTime {
     at: Timestamp,
 }
 
+impl From<Timestamp> for LogTime {
+    fn from(at: Timestamp) -> Self {
+        Self {
+            clock: Clock::World,
+            at,
+        }
+    }
+}
+
 impl LogTime {
     /// The first time in `text`. One without a zone is taken to be in this machine's.
     pub(super) fn find(text: &str) -> Option<Self> {

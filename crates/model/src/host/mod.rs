@@ -47,7 +47,7 @@ pub use self::{
     outage::Outage,
     pci::{Hop, PcieErrorKind, PcieLink},
     port::{Gid, Port},
-    processes::Process,
+    processes::{Process, slurm_job},
     queue_pairs::{QpState, QpType, QueuePair, Resources},
     roce::RoceSettings,
     role::{CableOwner, Role, SignOfUse},

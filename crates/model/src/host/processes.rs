@@ -104,7 +104,7 @@ impl Process {
 }
 
 /// The folder above `step_N` is `job_ID`, or in the newest Slurm the job's SLUID.
-fn slurm_job(cgroup: &str) -> Option<String> {
+pub fn slurm_job(cgroup: &str) -> Option<String> {
     let parts: Vec<&str> = cgroup
         .split('/')
         .skip_while(|part| !part.contains("slurm"))

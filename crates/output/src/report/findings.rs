@@ -6,7 +6,7 @@ use rdmascope_diagnose::{Confidence, Finding, NotChecked};
 use rdmascope_types::words;
 
 use super::{cards::Card, contents::Contents, plots, prose::foldable, scene::Scene};
-use crate::{digest, text::clean, why};
+use crate::{digest, text::clean, waits, why};
 
 /// The rest are folded away, and have no plots.
 const MOST_OPEN: usize = 30;
@@ -20,7 +20,7 @@ pub(super) fn of_job(contents: &Contents, cards: &[Card], scenes: &[Scene]) -> M
         (list(contents, &suspects.collect_vec(), scenes))
         @if let Some(job) = &answer.job { p { (clean(&why::course_of(job))) } }
         p { (clean(&why::sequence(answer))) }
-        @if let Some(first) = &answer.first_failure {
+        @if let Some(first) = answer.first_failure.as_ref().filter(|first| first.is_line_of_log()) {
             p { (clean(&first.place)) " reads: " code { (clean(&first.text)) } }
         }
         @if answer.errors.len() > 1 {
@@ -33,6 +33,10 @@ pub(super) fn of_job(contents: &Contents, cards: &[Card], scenes: &[Scene]) -> M
                     }
                 }
             }
+        }
+        @if !answer.waits.is_empty() {
+            h2 { "Waiting" }
+            ul { @for sentence in waits::sentences(&answer.waits) { li { (clean(&sentence)) } } }
         }
         @if why::shows_causes(answer) {
             h2 { "Likely causes" }
