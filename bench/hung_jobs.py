@@ -22,9 +22,9 @@ from timing import BINARY, measure
 Dump = dict[str, Any]
 
 
-def ours(folder: Path) -> list[int]:
-    answer = json.loads(subprocess.run([BINARY, "why", "--json", folder], stdout=subprocess.PIPE).stdout)
-    return sorted(subject["rank"] for suspect in answer["suspects"] for subject in suspect["subjects"])
+def ours(*paths: Path) -> list[int]:
+    answer = json.loads(subprocess.run([BINARY, "why", "--json", *paths], stdout=subprocess.PIPE).stdout)
+    return sorted(subject.get("rank", -1) for suspect in answer["suspects"] for subject in suspect["subjects"])
 
 
 def peer_command(folder: Path) -> list[str]:
@@ -87,6 +87,7 @@ def score(jobs: Path, with_peer: bool) -> None:
             relabelled = copy_of(dumps, Path(scratch, "nccl"), as_nccl(job))
             answers: dict[str, list[int] | None] = {
                 "rdmascope": ours(dumps),
+                "rdmascope, with the log": ours(dumps, folder / "log"),
                 "rdmascope, clocks skewed": ours(copy_of(dumps, Path(scratch, "skew"), with_skew(folder.name))),
                 "rdmascope, relabelled": ours(relabelled),
             }

@@ -100,8 +100,9 @@ def run_rank(job: Job, rank: int, folder: Path) -> None:
     progress = time.monotonic()
 
     def dump() -> None:
-        (folder / f"part{rank}").write_bytes(torch._C._distributed_c10d._dump_fr_trace())
-        (folder / f"part{rank}").rename(folder / f"dumps/comm_lib_trace_rank_{rank}")
+        part = folder / f"part{rank}.{threading.get_ident()}"
+        part.write_bytes(torch._C._distributed_c10d._dump_fr_trace())
+        part.rename(folder / f"dumps/comm_lib_trace_rank_{rank}")
 
     def watch() -> None:
         """Gloo has no watchdog that dumps, as NCCL has, so this is one."""
@@ -128,7 +129,8 @@ def run_rank(job: Job, rank: int, folder: Path) -> None:
                 if fault != "skip":
                     call(fault)
                 progress = time.monotonic()
-    except RuntimeError:
+    except RuntimeError as error:
+        os.write(2, f"[rank{rank}]: RuntimeError: {error}\n".encode())
         time.sleep(0 if job.exits_on_error else 99)
     dump()
 
@@ -138,17 +140,19 @@ def run(job: Job, folder: Path) -> None:
     children = []
     for rank in range(job.size):
         if (pid := os.fork()) == 0:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+            os.dup2(os.open(folder / "log", os.O_WRONLY | os.O_APPEND | os.O_CREAT), 2)
             try:
                 run_rank(job, rank, folder)
             finally:
                 os._exit(0)
         children.append(pid)
-    count, changed = 0, time.monotonic() + 60
-    while count < job.size and time.monotonic() - changed < QUIET_SECONDS + 1:
+    busy = dict(enumerate(children))
+    while busy:
         time.sleep(0.2)
-        if (now := len(list((folder / "dumps").iterdir()))) > count:
-            count, changed = now, time.monotonic()
+        for rank, pid in list(busy.items()):
+            has_ended = os.waitid(os.P_PID, pid, os.WEXITED | os.WSTOPPED | os.WNOHANG | os.WNOWAIT)
+            if has_ended or (folder / f"dumps/comm_lib_trace_rank_{rank}").exists():
+                del busy[rank]
     for pid in children:
         os.kill(pid, signal.SIGKILL)
         os.waitpid(pid, 0)

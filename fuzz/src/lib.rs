@@ -6,6 +6,7 @@ mod host;
 mod listings;
 mod series;
 mod text;
+mod traces;
 mod traffic;
 
 use std::{collections::HashMap, io};
@@ -43,7 +44,7 @@ pub struct Target {
 }
 
 /// Every target.
-pub static TARGETS: [Target; 19] = [
+pub static TARGETS: [Target; 21] = [
     Target {
         name: "mads",
         run: fabric::mads,
@@ -118,6 +119,16 @@ pub static TARGETS: [Target; 19] = [
         name: "jobs",
         run: text::job,
         seeds: text::job_seeds,
+    },
+    Target {
+        name: "dumps",
+        run: traces::files,
+        seeds: traces::dump_seeds,
+    },
+    Target {
+        name: "ras",
+        run: traces::files,
+        seeds: traces::ras_seeds,
     },
     Target {
         name: "series",

@@ -43,7 +43,7 @@ pub fn job_seeds() -> Vec<Vec<u8>> {
     vec![remembered.into(), accounted.replace('|', "\x1f").into()]
 }
 
-fn explain(sequence: FailureSequence) {
+pub fn explain(sequence: FailureSequence) {
     let question = Question::Log(Box::new(sequence));
     for cluster in [&*DEMO, &Cluster::default()] {
         let (answer, _) = why(&question, cluster, &Settings::default(), false);

@@ -322,7 +322,7 @@ fn a_quoted_line_cannot_act_on_the_terminal() {
 #[test]
 fn explain_knows_each_class_and_status() {
     let all = run("explain --json").json();
-    assert_eq!(list(&all["classes"]).len(), 18);
+    assert_eq!(list(&all["classes"]).len(), 19);
     for class in list(&all["classes"]) {
         let run = run(&format!("explain {}", text(&class["name"])));
         assert!(

@@ -19,7 +19,7 @@ use crate::{
 const START: i64 = 1_700_000_000;
 const HEADING: &str = "JobID|JobIDRaw|JobName|User|State|ExitCode|Start|End|NodeList|WorkDir|FailedNode|StdOut|StdErr|Restarts|";
 
-fn why(tree: &Tree, rows: &[String], flags: &str) -> Run {
+pub fn why(tree: &Tree, rows: &[String], flags: &str) -> Run {
     let table = format!("{HEADING}\n{}", rows.join("\n")).replace('|', "\x1f");
     let fields = HEADING.replace('|', " ");
     tree.set(
@@ -39,7 +39,7 @@ fn why(tree: &Tree, rows: &[String], flags: &str) -> Run {
 }
 
 /// A run of job 77 between these seconds of the captures' clock. `rest` begins with the failed node.
-fn row(state: &str, [start, end]: [i64; 2], hosts: &str, rest: &str) -> String {
+pub fn row(state: &str, [start, end]: [i64; 2], hosts: &str, rest: &str) -> String {
     let code = u8::from(state != "COMPLETED");
     format!(
         "77|77|train|ada|{state}|{code}:0|{}|{}|{hosts}|.|{rest}|",

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # A real Prometheus behind TLS, a login and a prefix. It has node_exporter's series of two invented hosts, of which one
 # has a flap, and infiniband_exporter's of their two leaves, which lose an uplink and get a slower one that later corrupts packets.
-# A third host has faults in series that only the settings can explain.
+# A third host has faults in series that only the settings can explain. The first two have dcgm-exporter's series too.
 trap 'kill $(jobs -p) 2>/dev/null; wait' EXIT
 start=1780000000
 for time in $(seq $((start - 90000)) 60 $((start + 7200))); do
@@ -16,6 +16,11 @@ for time in $(seq $((start - 90000)) 60 $((start + 7200))); do
     series node_infiniband_link_downed_total "$port" $((host == 2 && time > start + 2400))
     series node_infiniband_port_data_transmitted_bytes_total "$port" $((age * 1000000))
     series node_infiniband_port_transmit_wait_total "$port" $((age * 100 + (host == 1 && later) * (time - start - 1800) * 9000))
+    instance=192.0.2.$host:9400 gpu=',gpu="0",pci_bus_id="00000000:1B:00.0"'
+    xid=$((time > start + 4500 ? (host == 1 ? 145 : 149) : 0))
+    series up '' 1
+    series DCGM_FI_DEV_XID_ERRORS "$gpu,err_code=\"$xid\"" $xid
+    series DCGM_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL "$gpu" $((7 + (host == 1 && time > start + 3900)))
   done
   instance=n3:9100
   series up '' 1
@@ -73,6 +78,10 @@ at() { date --utc --date "@$((start + $1))" '+%F %T UTC'; }
 span=(--since "$(at 0)" --until "$(at 3600)")
 keep slower env PATH="$PWD/bin" "$R" why --json --job 7 --since "$(at 0)" --settings settings
 keep slower-text env PATH="$PWD/bin" "$R" why --job 7 --since "$(at 0)" --settings settings
+echo "[$(at 4530 | cut -c1-19)] [rank0]: RuntimeError: CUDA error: unspecified launch failure" >8.out
+printf '%s\n' "$heading" "8|8|FAILED|$((start + 3700))|$((start + 4600))|n[1-2]|$PWD/8.out|" >table
+keep xid env PATH="$PWD/bin" TZ=UTC "$R" why --json --job 8 --settings settings
+keep nvlink "$R" doctor --json --since "$(at 3700)" --until "$(at 4200)" --settings settings
 printf '%s\n' "$heading" "1|1|FAILED|$start|$((start + 1))|other[1-200]|none|" >table
 for job in 2 3 4 5 6; do
   echo "[$(at $((6300 + job * 150)) | cut -c1-19)] n1:7:7 [0] NCCL WARN NET/IB : Got completion from peer n2<4711> with status=12 opcode=0 len=0 vendor err 129 (Recv)" >$job.out

@@ -122,6 +122,19 @@ fn each_command_reads_hosts_and_switches_and_a_replay_gives_the_same_answer() {
 
 #[test]
 #[ignore = "needs the lab"]
+fn dcgm_exporters_series_name_the_gpu_at_fault_and_not_its_victim() {
+    let answer = SITE.json("xid");
+    assert_eq!(
+        summaries(&answer["suspects"]),
+        ["n2 GPU 0000:1b:00 lost an NVLink"],
+        "{answer:#}"
+    );
+    let replays = "n1 GPU 0000:1b:00 has a link that keeps sending data again";
+    assert!(summaries(&SITE.json("nvlink")["findings"]).contains(&replays));
+}
+
+#[test]
+#[ignore = "needs the lab"]
 fn a_cable_that_the_readings_of_several_failed_jobs_point_to_stands_out() {
     let run = SITE.kept("common");
     assert!(

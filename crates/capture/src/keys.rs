@@ -46,3 +46,14 @@ pub const MODEL: &str = "model";
 pub const ROLE: &str = "role";
 /// Under a port of such a host: how often its state has left active. Not every port has a counter for that.
 pub const SEEN_GOING_DOWN: &str = "seen_going_down";
+
+/// Below it, what dcgm-exporter had of each GPU, by its PCI address.
+pub const RECORDED_GPUS: &str = "gpus";
+pub const NVIDIA_DRIVER: &str = "proc/driver/nvidia/version";
+pub const KERNEL_RELEASE: &str = "proc/sys/kernel/osrelease";
+/// One of these is there while a module gives adapters the memory of NVIDIA's GPUs.
+pub const PEER_MEMORY: [&str; 3] = [
+    "sys/module/nvidia_peermem/version",
+    "sys/kernel/mm/memory_peers/nv_mem/version",
+    "sys/kernel/mm/memory_peers/nv_mem_nc/version",
+];

@@ -25,6 +25,7 @@ pub enum FailureClass {
     NoDevice,
     PortEvent,
     AdapterFatal,
+    GpuLink,
     SocketFallback,
     GpudirectOff,
     WatchdogTimeout,

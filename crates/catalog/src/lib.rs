@@ -16,6 +16,7 @@ pub mod series;
 mod signs;
 mod stacks;
 pub mod verbs;
+pub mod xids;
 
 pub use concept::Concept;
 pub use counters::{

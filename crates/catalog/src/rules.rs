@@ -44,6 +44,8 @@ pub enum Rule {
     QpErrors,
     WorkErrors,
     AdapterErrors,
+    GpuLink,
+    GpuFault,
     PcieDegraded,
     PcieErrors,
     PcieAcs,

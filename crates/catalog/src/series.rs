@@ -174,6 +174,7 @@ impl Pace {
             Some("counters" | "counters_ext") => port_counters().get(name),
             Some("hw_counters") => drivers().iter().find_map(|it| it.counters().get(name)),
             Some("ethtool") => ethernet_counters().get(name),
+            Some("errors") => return Self::Event,
             _ if name == "carrier_down_count" => return Self::Event,
             _ => return Self::Fact,
         };

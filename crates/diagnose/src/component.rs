@@ -20,6 +20,16 @@ pub(super) enum Component {
         host: String,
         address: String,
     },
+    /// A GPU or an NVSwitch with a fault that is its own.
+    Gpu {
+        host: String,
+        address: String,
+    },
+    /// Its links, whose errors may come from their other ends or end no job.
+    GpuLinks {
+        host: String,
+        address: String,
+    },
     Host(String),
     /// A switch, or an adapter that is known only from the fabric.
     Node(NodeKey),

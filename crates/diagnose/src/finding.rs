@@ -76,6 +76,9 @@ pub struct Subject {
     /// A process on that host.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pid: Option<u32>,
+    /// The PCI address of a GPU or an NVSwitch, without the function.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pci: Option<String>,
     /// The host that an adapter's description names. `host` is set only where that host was read.
     #[serde(skip)]
     pub(crate) described_host: Option<String>,

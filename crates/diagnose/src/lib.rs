@@ -30,6 +30,7 @@ mod tests;
 pub mod traffic;
 mod trends;
 mod why;
+mod xids;
 
 pub use cabling::{CablingCheck, Leaf, Shape, Spot, check_cabling, wanted_peers};
 use change::ChangeKind;

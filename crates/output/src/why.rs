@@ -77,6 +77,7 @@ pub(crate) fn sequence(answer: &WhyAnswer) -> String {
             FailureClass::SocketFallback
                 | FailureClass::GpudirectOff
                 | FailureClass::AdapterFatal
+                | FailureClass::GpuLink
                 | FailureClass::PortEvent
                 | FailureClass::ReceiverNotReady
         )

@@ -68,7 +68,7 @@ fn rule_of(line: &KernelLine) -> Option<Rule> {
 }
 
 /// It came after the earlier reading, or within the time for which a finding stays.
-fn is_recent(host: &HostView, line: &KernelLine) -> bool {
+pub(super) fn is_recent(host: &HostView, line: &KernelLine) -> bool {
     let earlier = host.host.window.and(host.host.earlier.as_ref());
     let is_new = earlier
         .and_then(|earlier| earlier.kernel_log.as_ref().ok())
@@ -79,7 +79,7 @@ fn is_recent(host: &HostView, line: &KernelLine) -> bool {
         })
 }
 
-fn quote(host: &HostView, line: &KernelLine) -> String {
+pub(super) fn quote(host: &HostView, line: &KernelLine) -> String {
     match host.host.uptime {
         Some(uptime) => format!(
             "{} ago the kernel said: {:.200}",

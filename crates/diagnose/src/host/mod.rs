@@ -5,6 +5,7 @@ mod addressing;
 mod bonds;
 mod devlink;
 mod expectations;
+mod gpus;
 mod kernel_log;
 mod missing;
 mod pcie;
@@ -55,6 +56,7 @@ pub(super) fn check(
         return memory.observe(host);
     }
     if host.is_recorded {
+        gpus::check_recorded(&view, report);
         report.note(
             "Prometheus shows nothing of PCIe, the kernel log, addresses or processes".into(),
         );
@@ -63,6 +65,7 @@ pub(super) fn check(
     pcie::check(&view, report);
     pcie_errors::check(&view, report);
     kernel_log::check(&view, report);
+    gpus::check(&view, report);
     devlink::check(&view, report);
     addressing::check(&view, memory, report);
     shared_subnets::check(&view, report);

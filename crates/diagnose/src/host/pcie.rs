@@ -1,7 +1,8 @@
 //! The PCIe path from each adapter to the root.
 
+use itertools::Itertools;
 use rdmascope_catalog::Rule;
-use rdmascope_model::{Adapter, PcieLink};
+use rdmascope_model::{Adapter, Gpu, Hop, PcieLink};
 use rdmascope_types::{Reason, words};
 
 use super::HostView;
@@ -134,29 +135,76 @@ fn link(host: &HostView, adapter: &Adapter) -> Option<Observation> {
     Some(observation)
 }
 
-fn access_control(host: &HostView, adapter: &Adapter) -> Option<Observation> {
-    let (_, switch_ports) = adapter.pci.bridges.split_last()?;
-    let redirecting: Vec<_> = switch_ports
+/// How many bridges are above both, if the two are under one switch. A root port alone is none.
+pub(super) fn shared_bridges(adapter: &Adapter, gpu: &Gpu) -> usize {
+    let downwards = adapter
+        .pci
+        .bridges
         .iter()
-        .filter(|bridge| bridge.redirects == Ok(true))
-        .filter_map(|bridge| bridge.address.as_ref())
-        .collect();
-    if redirecting.is_empty() {
-        return None;
+        .rev()
+        .zip(gpu.path.iter().skip(1).rev());
+    let shared = downwards
+        .take_while(|(one, other)| one.address == other.address)
+        .count();
+    if shared > 1 { shared } else { 0 }
+}
+
+/// The bridges between an adapter and each GPU that it is the nearest to, or that is the nearest to it.
+fn bridges_to_gpus<'a>(host: &HostView<'a>, adapter: &'a Adapter) -> Vec<&'a Hop> {
+    let gpus = &host.host.gpus;
+    let nearest = gpus.iter().map(|gpu| shared_bridges(adapter, gpu)).max();
+    let mut between = Vec::new();
+    for gpu in gpus {
+        let shared = shared_bridges(adapter, gpu);
+        let of_gpu = host
+            .adapters
+            .iter()
+            .map(|other| shared_bridges(other, gpu))
+            .max();
+        if shared > 0 && [nearest, of_gpu].contains(&Some(shared)) {
+            between.extend(adapter.pci.bridges.iter().rev().skip(shared));
+            between.extend(gpu.path.iter().skip(1).rev().skip(shared));
+        }
     }
-    let top = switch_ports.last()?.address.as_ref()?;
-    let mut functions = host.host.pci_functions.iter();
-    let has_gpu = functions.any(|function| function.is_gpu && function.path.contains(top));
+    between
+}
+
+fn redirecting<'a>(bridges: impl IntoIterator<Item = &'a Hop>) -> Vec<&'a String> {
+    let on = bridges
+        .into_iter()
+        .filter(|bridge| bridge.redirects == Ok(true));
+    on.filter_map(|bridge| bridge.address.as_ref())
+        .unique()
+        .collect()
+}
+
+fn access_control<'a>(host: &HostView<'a>, adapter: &'a Adapter) -> Option<Observation> {
+    let (_, switch_ports) = adapter.pci.bridges.split_last()?;
+    let to_gpus = bridges_to_gpus(host, adapter);
+    let between = redirecting(to_gpus.iter().copied());
     let (severity, why) = if adapter.pci.has_virtual_functions {
         (Info, "it serves virtual functions, which need ACS")
-    } else if has_gpu {
+    } else if !between.is_empty() {
         (
             Warning,
             "traffic between GPUs and adapters under one switch goes through the CPU",
         )
-    } else {
+    } else if to_gpus.is_empty() {
         (Info, "no GPU shares its PCIe switch, so it costs nothing")
+    } else {
+        (
+            Info,
+            "it is on no bridge between the adapter and its GPU, so it costs nothing",
+        )
     };
+    let redirecting = if between.is_empty() {
+        redirecting(switch_ports)
+    } else {
+        between
+    };
+    if redirecting.is_empty() {
+        return None;
+    }
     let summary = host.prefixed(&format!("ACS is on above {}", adapter.name));
     let place = format!("on at {}, above {}", words::list(redirecting), adapter.name);
     let subject = host.subject(Some(&adapter.name), None);

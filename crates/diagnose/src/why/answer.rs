@@ -219,6 +219,13 @@ pub enum Confidence {
     Possible,
 }
 
+impl Suspect {
+    /// Dumps or RAS show what it did, so no general cause need be guessed.
+    pub(super) fn is_waited_for(&self) -> bool {
+        self.finding.rule.parse() == Ok(Rule::WaitedFor)
+    }
+}
+
 impl FirstFailure {
     pub fn is_line_of_log(&self) -> bool {
         self.line > 0
@@ -246,9 +253,10 @@ impl WhyAnswer {
             let rule = suspect.finding.rule.parse();
             matches!(rule, Ok(Rule::RankFailed | Rule::OddRank | Rule::OpenFiles))
         };
-        self.suspects
-            .iter()
-            .any(|suspect| suspect.confidence == Confidence::Likely && !is_place(suspect))
+        self.suspects.iter().any(|suspect| {
+            suspect.confidence == Confidence::Likely && !is_place(suspect)
+                || suspect.is_waited_for()
+        })
     }
 
     /// Whether its first suspect is far stronger than any of the other's.

@@ -17,6 +17,7 @@ use super::{
     description, digest,
     digest::Silence,
     endpoints::Endpoint,
+    gpus,
     investigation::Investigation,
     others,
     pair::Pair,
@@ -97,6 +98,15 @@ pub(super) fn of_log(
         && lacks_peer(first)
     {
         investigation.follow_job(first.class, &job_hosts.iter().cloned().collect());
+    }
+
+    if let Some(class) = sequence.class_to_search() {
+        let mut hosts = job_hosts.clone();
+        hosts.extend(pairs.iter().map(|pair| pair.local.host.clone()));
+        let gpus = gpus::of_hosts(&investigation.ranking, &hosts);
+        investigation
+            .ranking
+            .add_dependencies(WHOLE_LOG, class, &gpus);
     }
 
     let has_readings = !index.cluster.hosts.is_empty() || !index.subnets.is_empty();
@@ -388,6 +398,13 @@ fn weigh_whole_log(sequence: &FailureSequence, ranking: &mut Ranking) -> Vec<Str
     );
     for culprit in &sequence.culprits {
         ranking.add_logged(WHOLE_LOG, culprit.candidate());
+    }
+    for gpu in sequence
+        .first
+        .iter()
+        .flat_map(|first| gpus::of_log(&sequence.log, first))
+    {
+        ranking.add_logged(WHOLE_LOG, gpu);
     }
     let is_only_slow = sequence
         .first

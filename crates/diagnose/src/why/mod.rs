@@ -17,6 +17,7 @@ mod doubts;
 mod endpoints;
 mod first_cause;
 mod gids;
+mod gpus;
 mod investigation;
 mod last_resorts;
 mod memlock;

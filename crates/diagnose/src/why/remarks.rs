@@ -91,7 +91,9 @@ pub(super) fn causes(
 ) -> Vec<LikelyCause> {
     let mut causes = Vec::new();
     for suspect in &answer.suspects {
-        if suspect.is_measured && suspect.confidence == Confidence::Likely {
+        if suspect.is_measured && suspect.confidence == Confidence::Likely
+            || suspect.is_waited_for()
+        {
             causes.push(LikelyCause {
                 summary: suspect.finding.summary.clone(),
                 check: suspect.finding.action.clone(),

@@ -13,7 +13,7 @@ use super::{
     culprit::Culprit,
     culprits,
     digest::Silence,
-    doubts, first_cause, last_resorts, naming,
+    doubts, first_cause, gpus, last_resorts, naming,
     order::is_before,
     scheduler, slowness, stall,
     waits::{self, Hang, Waits},
@@ -102,6 +102,12 @@ impl FailureSequence {
             }
             Some(FailureClass::Hang) if self.hang().is_some_and(|hang| hang.is_stalled) => {
                 Some(FailureClass::WatchdogTimeout)
+            }
+            // A GPU's error in a job that Slurm knows is worth a look at its hosts' Xids.
+            Some(FailureClass::NotRdma)
+                if self.job.is_some() && self.first.as_ref().is_some_and(gpus::may_be_of_gpu) =>
+            {
+                Some(FailureClass::GpuLink)
             }
             class => class,
         }
@@ -203,6 +209,7 @@ fn is_end(failure: &Failure) -> bool {
 fn is_symptom(failure: &Failure) -> bool {
     matches!(failure.role(), Role::Consequence | Role::Echo)
         || failure.is(FailureClass::WatchdogTimeout)
+        || failure.shows(Sign::RanksDisagree)
 }
 
 /// A hang that dumps or RAS show goes before a warning, and before the log's own guess at a hang.

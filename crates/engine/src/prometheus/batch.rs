@@ -219,7 +219,10 @@ impl<'a> Batch<'a> {
         };
         let selector = self.selector(spec, &self.sources.iter().collect_vec());
         // These tell when a port was there at all, also of a host that has died.
-        let shows_presence = spec.gives("/state") || spec.gives("/peer");
+        // Each Xid is a series of its own, which comes and goes too.
+        let shows_presence = ["/state", "/peer", "/xid"]
+            .iter()
+            .any(|ending| spec.gives(ending));
         let at_end = self.just_before(last);
         let span = if shows_presence {
             self.queries.whole

@@ -50,10 +50,21 @@ pub(super) fn find(queries: &Queries, wanted: &Hosts) -> Result<Found, String> {
     let unames = queries.last("node_uname_info", queries.whole)?;
     let named = name_targets(&ups, &unames, queries.settings.host_label.as_deref());
     let (of_hosts, of_fabric) = rayon::join(
-        || targets_of(queries, Part::Host),
-        || targets_of(queries, Part::Fabric),
+        || {
+            targets_of(queries, |it| {
+                it.part == Part::Host && (it.is_sites || it.spec.gives("/state"))
+            })
+        },
+        || {
+            targets_of(queries, |it| {
+                it.part == Part::Fabric && (it.is_sites || it.spec.gives("/peer"))
+            })
+        },
     );
     let (of_hosts, of_fabric) = (of_hosts?, of_fabric?);
+    let of_gpus = targets_of(queries, |it| {
+        it.spec.gives("/xid") || it.spec.gives("/pcie_replays")
+    })?;
 
     let names: HostSet = wanted
         .needed
@@ -80,6 +91,17 @@ pub(super) fn find(queries: &Queries, wanted: &Hosts) -> Result<Found, String> {
             .entry(spellings.distinct_name(name))
             .or_default()
             .push(&one.target);
+    }
+    // A GPU's exporter adds to a host, and does not make one.
+    for one in named
+        .iter()
+        .filter(|it| of_gpus.contains(&it.target) && !of_hosts.contains(&it.target))
+    {
+        let name = one.names.iter().find(|name| spellings.contains(name));
+        if let Some(targets) = name.and_then(|name| by_host.get_mut(&spellings.distinct_name(name)))
+        {
+            targets.push(&one.target);
+        }
     }
     let mut gaps = Vec::new();
     if !of_hosts.is_empty()
@@ -152,17 +174,13 @@ pub(super) fn find(queries: &Queries, wanted: &Hosts) -> Result<Found, String> {
     })
 }
 
-/// Those that give the states of a host's ports, or a fabric's links, or any series that the site has added.
-fn targets_of(queries: &Queries, part: Part) -> Result<BTreeSet<Target>, String> {
-    let ending = if part == Part::Host {
-        "/state"
-    } else {
-        "/peer"
-    };
-    let is_telling =
-        |metric: &&Metric| metric.part == part && (metric.is_sites || metric.spec.gives(ending));
+/// Those that have a series of one of these metrics.
+fn targets_of(
+    queries: &Queries,
+    is_telling: impl Fn(&Metric) -> bool,
+) -> Result<BTreeSet<Target>, String> {
     let mut targets = BTreeSet::new();
-    for Metric { spec, .. } in queries.metrics.iter().filter(is_telling) {
+    for Metric { spec, .. } in queries.metrics.iter().filter(|metric| is_telling(metric)) {
         let count = |range: &str| format!("count by (job, instance) (count_over_time({range}))");
         let found = queries.ask(&queries.selector(spec, ""), queries.whole, count)?;
         targets.extend(found.iter().map(|series| Target::of(&series.labels)));

@@ -7,7 +7,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use rdmascope_catalog::{FailureClass, Role, Rule, Sign, Stack, messages::compile};
+use rdmascope_catalog::{FailureClass, Role, Rule, Sign, Stack, messages::compile, xids::Xid};
 use rdmascope_types::{Lid, hostlist::is_same_host};
 use regex::bytes::Regex;
 
@@ -28,6 +28,8 @@ pub struct Mention {
     pub adapter: Option<String>,
     /// The kernel names an adapter by its PCI address.
     pub pci: Option<String>,
+    /// The PCI address of the GPU or NVSwitch that reports it.
+    pub gpu: Option<String>,
     /// That of the set-up socket, which is often on another network.
     pub address: Option<IpAddr>,
     pub gid: Option<IpAddr>,
@@ -53,6 +55,7 @@ impl Mention {
         self.host = self.host.take().or_else(|| other.host.clone());
         self.adapter = self.adapter.take().or_else(|| other.adapter.clone());
         self.pci = self.pci.take().or_else(|| other.pci.clone());
+        self.gpu = self.gpu.take().or_else(|| other.gpu.clone());
         self.address = self.address.or(other.address);
         self.gid = self.gid.or(other.gid);
         self.lid = self.lid.or(other.lid);
@@ -169,6 +172,11 @@ impl Failure {
             adapter: first_in_message(&ADAPTER).map(adapter_name),
             pci: if is_of_kernel {
                 first_in_message(&PCI).map(pci_address)
+            } else {
+                None
+            },
+            gpu: if failure.meaning.library() == "gpu" {
+                Xid::find(&clean.text).map(|xid| xid.address)
             } else {
                 None
             },

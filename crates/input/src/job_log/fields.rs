@@ -156,6 +156,7 @@ impl<'a> Fields<'a> {
             lid: self.number("peer_lid").and_then(Lid::unicast),
             rank: self.parse("peer_rank"),
             pci: None,
+            gpu: None,
         }
     }
 }

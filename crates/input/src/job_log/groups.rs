@@ -145,6 +145,7 @@ pub(super) fn can_be_outlived(failure: &Failure) -> bool {
             failure.class(),
             Some(
                 NotRdma
+                    | FailureClass::GpuLink
                     | Software
                     | NoDevice
                     | ConnectFailed

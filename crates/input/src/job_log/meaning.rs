@@ -9,6 +9,7 @@ use rdmascope_catalog::{
     operations,
     operations::{Errno, Operation},
     verbs::{Event, Status},
+    xids::{Blame, Xid},
 };
 use regex::bytes::Regex;
 
@@ -149,6 +150,12 @@ impl Meaning {
             return None;
         }
         let mut meaning = Self::of_message(message);
+        if message.library == "gpu"
+            && let Some(xid) = Xid::find(&clean.text)
+        {
+            meaning.take_xid(&xid);
+            return Some(meaning);
+        }
         let is_passing =
             || clean.level == Level::Warning || PASSING.is_match(clean.message().as_bytes());
         if message.role == Role::Failure
@@ -175,6 +182,21 @@ impl Meaning {
             meaning.take_event(fields.text("event").and_then(Event::named));
         }
         Some(meaning)
+    }
+
+    fn take_xid(&mut self, xid: &Xid) {
+        match xid.blame {
+            Blame::Link | Blame::Shared => {
+                self.class = Some(FailureClass::GpuLink);
+                (self.text, self.predicate, self.cause) =
+                    (FailureClass::GpuLink.meaning(), None, None);
+            }
+            Blame::None => {
+                (self.role, self.class, self.cause) = (Role::Warning, None, None);
+                self.text = "The GPU's driver reported an event that needs no action.";
+            }
+            Blame::Gpu | Blame::Job => {}
+        }
     }
 
     fn composed(

@@ -194,6 +194,7 @@ impl Reader {
             || meaning.role == Role::Recovery
             || meaning.class.is_none()
                 && meaning.message.is_some_and(|own| own.role == Role::Failure)
+            || meaning.library() == "gpu"
             || reading.mark.is_some();
         let is_new_process = !group.tally.processes.contains(moment.process);
         let is_due = group.reads == 0

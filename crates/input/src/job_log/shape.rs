@@ -43,6 +43,7 @@ impl Shape {
             at = number.end;
             if number.len() <= MAX_CODE_BYTES && introduces_a_code(words)
                 || number.len() <= 2 && words.ends_with(b"(")
+                || is_xid(words, message)
             {
                 codes.push(number);
             }
@@ -76,6 +77,11 @@ fn number_length(text: &[u8]) -> usize {
             _ => return end,
         }
     }
+}
+
+/// As in `Xid (PCI:0000:1a:00): 79` and `caused by previous Xid 149`.
+fn is_xid(words: &[u8], message: &[u8]) -> bool {
+    words.ends_with(b"Xid") || words == b"):" && memchr::memmem::find(message, b"Xid (").is_some()
 }
 
 /// Status 5 and status 12 are two errors, so such a number belongs to the shape.

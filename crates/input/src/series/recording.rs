@@ -158,8 +158,13 @@ impl Recording {
 
     fn host(&self, place: usize) -> HostSample {
         let mut by_adapter: BTreeMap<&str, Files> = BTreeMap::new();
+        let mut files = Files::default();
         for (path, text) in self.texts_at(place) {
-            if let Some((adapter, file)) = path.split_once('/') {
+            if let Some(("", file)) = path.split_once('/') {
+                if file.starts_with(keys::RECORDED_GPUS) {
+                    files.0.entry(file.to_owned()).or_insert(text);
+                }
+            } else if let Some((adapter, file)) = path.split_once('/') {
                 by_adapter
                     .entry(adapter)
                     .or_default()
@@ -184,7 +189,6 @@ impl Recording {
                 });
             }
         }
-        let mut files = Files::default();
         let mut set = |key: &str, text: String| files.0.insert(key.into(), Raw::Text(text));
         set(keys::RECORDED_BY, "Prometheus".into());
         set(keys::REACHED_AT, self.addresses.iter().join("\n"));

@@ -29,7 +29,7 @@ impl KernelLine {
         let message = messages::candidates(text.as_bytes())
             .into_iter()
             .find(|message| {
-                message.library == "kernel"
+                ["kernel", "gpu"].contains(&&*message.library)
                     && message.role != Role::Fact
                     && message.regex().is_match(text.as_bytes())
             })?;

@@ -7,6 +7,7 @@ mod cpu_links;
 mod cxgb4;
 mod dcb;
 mod devlink;
+mod gpu;
 mod kernel_log;
 mod neighbour;
 mod netdev;
@@ -41,6 +42,7 @@ pub use self::{
     cxgb4::Cxgb4QueuePair,
     dcb::Dcb,
     devlink::HealthReporter,
+    gpu::{Gpu, GpuDirect},
     kernel_log::KernelLine,
     neighbour::Neighbour,
     netdev::Netdev,
@@ -73,6 +75,8 @@ pub struct Host {
     pub resources: Resources,
     /// Network functions and GPUs.
     pub pci_functions: Vec<PciFunction>,
+    pub gpus: Vec<Gpu>,
+    pub gpudirect: Option<GpuDirect>,
     pub cpu_links: CpuLinks,
     pub numa_nodes: Vec<NumaNode>,
     pub is_virtual_machine: bool,
@@ -157,6 +161,7 @@ impl Host {
             .collect();
         add_ethernet_readings(&mut adapters, &samples, &files, &capture.host);
         let is_virtual_machine = is_virtual_machine(&files);
+        let pci_functions = PciFunction::scanned(&files, &adapters, is_virtual_machine);
         let mut host = Self {
             name: capture.host.clone(),
             time: sample.at.time,
@@ -173,7 +178,9 @@ impl Host {
                     .zip(&adapters),
                 read,
             ),
-            pci_functions: PciFunction::scanned(&files, &adapters, is_virtual_machine),
+            gpus: Gpu::all(&files, &pci_functions),
+            gpudirect: GpuDirect::decode(&files),
+            pci_functions,
             cpu_links: CpuLinks::decode(&files),
             numa_nodes: NumaNode::all(&files),
             is_virtual_machine,

@@ -107,7 +107,7 @@ fn pcie_errors(dir: &Dir) -> Option<Vec<PcieError>> {
 }
 
 impl Hop {
-    fn decode(dir: &Dir, address: Option<&str>) -> Self {
+    pub(super) fn decode(dir: &Dir, address: Option<&str>) -> Self {
         Self {
             address: address.map(str::to_owned),
             current: PcieLink::decode(dir, "current"),

@@ -6,12 +6,13 @@ use rdmascope_capture::{Raw, keys};
 
 use super::{
     lane::{Lane, Place},
-    pci::{functions_above, path_text},
+    pci::{functions_above, path_text, read_gpu_path},
     sysfs,
 };
 
-/// InfiniBand controllers, then the classes that GPUs and other accelerators use.
-const CLASSES: [&str; 6] = ["0x0207", "0x0c06", "0x0300", "0x0302", "0x0380", "0x1200"];
+const INFINIBAND: [&str; 2] = ["0x0207", "0x0c06"];
+/// The classes that GPUs and other accelerators use.
+const GPUS: [&str; 4] = ["0x0300", "0x0302", "0x0380", "0x1200"];
 
 const ETHERNET: &str = "0x0200";
 
@@ -22,10 +23,12 @@ pub(super) fn scan(lane: &Lane, devices: &Place) {
         let Some(class) = sysfs::text_of(&path.join("class")) else {
             continue;
         };
+        let is_one_of = |classes: &[&str]| classes.iter().any(|it| class.starts_with(it));
+        let is_gpu = is_one_of(&GPUS);
         // The first release takes all under `pci/` that is not InfiniBand for a GPU.
         let folder = if class.starts_with(ETHERNET) && !path.join("physfn").exists() {
             "ethernet"
-        } else if CLASSES.iter().any(|wanted| class.starts_with(wanted)) {
+        } else if is_gpu || is_one_of(&INFINIBAND) {
             "pci"
         } else {
             continue;
@@ -39,6 +42,9 @@ pub(super) fn scan(lane: &Lane, devices: &Place) {
         lane.files(&function, &["vendor", "device"]);
         lane.link(&function.join("driver"));
         lane.link(&function.join("physfn"));
+        if is_gpu && !function.path.join("physfn").exists() {
+            read_gpu_path(lane, &function);
+        }
         match sysfs::names_in(&function.path.join("infiniband")) {
             Ok(names) => lane.put(function.join("infiniband").key, Raw::Text(names.join("\n"))),
             Err(_) => read_signs_of_other_use(lane, &function),

@@ -1,4 +1,4 @@
-//! The warnings and errors of RDMA drivers in the kernel's log. No other line is kept.
+//! The warnings and errors of RDMA drivers in the kernel's log, and the Xids of GPUs. No other line is kept.
 
 use std::{
     collections::VecDeque,
@@ -11,6 +11,7 @@ use std::{
 
 use itertools::Itertools;
 use rdmascope_capture::{Raw, keys};
+use rdmascope_catalog::xids::Xid;
 
 use super::{
     lane::{Lane, lock},
@@ -48,7 +49,12 @@ pub(super) struct KernelLog(Arc<Mutex<State>>);
 #[derive(Default)]
 struct State {
     open: Option<File>,
-    lines: VecDeque<String>,
+    lines: VecDeque<Line>,
+}
+
+struct Line {
+    record: String,
+    xid: Option<Xid>,
 }
 
 impl KernelLog {
@@ -59,7 +65,9 @@ impl KernelLog {
             let read = state.catch_up(&place.path);
             lane.put(
                 &place.key,
-                read.map_or_else(Raw::from, |()| Raw::Text(state.lines.iter().join("\n"))),
+                read.map_or_else(Raw::from, |()| {
+                    Raw::Text(state.lines.iter().map(|line| &line.record).join("\n"))
+                }),
             );
         });
     }
@@ -105,14 +113,20 @@ impl State {
         // An unplugged cable is told at the level of information.
         let is_notable = priority.is_some_and(|priority| priority % 8 <= WARNING_LEVEL)
             || text.contains("Port module event");
-        if is_notable
-            && record.len() <= LONGEST_RECORD
-            && SPEAKERS.iter().any(|speaker| text.starts_with(speaker))
-        {
-            self.lines.push_back(record.to_owned());
-            if self.lines.len() > MOST_LINES {
-                self.lines.pop_front();
-            }
+        let is_of_gpu = text.starts_with("NVRM:") || text.starts_with("nvidia-");
+        let xid = if is_of_gpu { Xid::find(text) } else { None };
+        let is_of_adapter = is_notable && SPEAKERS.iter().any(|speaker| text.starts_with(speaker));
+        if record.len() > LONGEST_RECORD || !is_of_adapter && xid.is_none() {
+            return;
+        }
+        // A GPU can repeat one thousands of times, which must not push out the other lines.
+        self.lines.retain(|old| xid.is_none() || old.xid != xid);
+        self.lines.push_back(Line {
+            record: record.to_owned(),
+            xid,
+        });
+        if self.lines.len() > MOST_LINES {
+            self.lines.pop_front();
         }
     }
 }

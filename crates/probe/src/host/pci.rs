@@ -142,27 +142,7 @@ pub(super) fn read(lane: &Lane, Function { dir, bridges, .. }: &Function, source
     }
     lane.files(dir, &AER_FILES);
     for bridge in bridges {
-        let bridge = Place::new(
-            format!("pci/{}", address_of(bridge).unwrap_or_default()),
-            bridge,
-        );
-        lane.files(&bridge, &LINK_FILES);
-        lane.files(&bridge, &AER_FILES);
-        lane.queue(
-            Place::new(bridge.join("acs_control").key, bridge.path.join("config")),
-            |lane, place| {
-                lane.put(
-                    &place.key,
-                    match acs_control(&place.path) {
-                        Ok(control) => Raw::Text(format!("{control:#06x}")),
-                        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                            Raw::failed(Reason::Denied, "PCI configuration space is for root")
-                        }
-                        Err(error) => error.into(),
-                    },
-                );
-            },
-        );
+        lane.files(&read_bridge(lane, bridge), &AER_FILES);
     }
     let hwmon = dir.join("hwmon");
     for chip in lane.list(&hwmon).iter().map(|name| hwmon.join(name)) {
@@ -175,6 +155,43 @@ pub(super) fn read(lane: &Lane, Function { dir, bridges, .. }: &Function, source
         for name in lane.list(&chip).iter().filter(is_wanted) {
             lane.file(chip.join(name));
         }
+    }
+}
+
+/// Reads its link and its access control, and returns its place.
+fn read_bridge(lane: &Lane, path: &Path) -> Place {
+    let bridge = Place::new(
+        format!("pci/{}", address_of(path).unwrap_or_default()),
+        path,
+    );
+    lane.files(&bridge, &LINK_FILES);
+    lane.queue(
+        Place::new(bridge.join("acs_control").key, bridge.path.join("config")),
+        |lane, place| {
+            lane.put(
+                &place.key,
+                match acs_control(&place.path) {
+                    Ok(control) => Raw::Text(format!("{control:#06x}")),
+                    Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                        Raw::failed(Reason::Denied, "PCI configuration space is for root")
+                    }
+                    Err(error) => error.into(),
+                },
+            );
+        },
+    );
+    bridge
+}
+
+/// A GPU that sleeps is left alone: it would wake, or read as if it were gone.
+pub(super) fn read_gpu_path(lane: &Lane, gpu: &Place) {
+    let status = sysfs::text_of(&gpu.path.join("power/runtime_status"));
+    if status.is_some_and(|status| status.starts_with("suspend")) {
+        return;
+    }
+    lane.files(gpu, &LINK_FILES);
+    for bridge in functions_above(&gpu.path).iter().skip(1) {
+        read_bridge(lane, bridge);
     }
 }
 

@@ -1,7 +1,7 @@
 //! What belongs to no one adapter: CPUs, NUMA nodes, addresses, routes and debugfs.
 
 use itertools::Itertools;
-use rdmascope_capture::Raw;
+use rdmascope_capture::{Raw, keys};
 use rdmascope_types::parse_list;
 
 use super::{
@@ -42,6 +42,7 @@ pub(super) fn read(lane: &Lane, pass: &Pass) {
         lane.queue(pass.place("proc"), processes::read_launchers);
         read_verbs_devices(lane, pass);
         lane.file(pass.place("sys/module/ib_core/parameters/netns_mode"));
+        read_gpudirect(lane, pass);
         read_first_cpu(lane, pass);
         read_numa_nodes(lane, pass);
         lane.files(
@@ -49,6 +50,14 @@ pub(super) fn read(lane: &Lane, pass: &Pass) {
             &["sys_vendor", "product_name"],
         );
     }
+}
+
+fn read_gpudirect(lane: &Lane, pass: &Pass) {
+    let others = keys::PEER_MEMORY.iter().chain([&keys::KERNEL_RELEASE]);
+    let others = others.map(|key| pass.place(key)).collect_vec();
+    lane.file_then(pass.place(keys::NVIDIA_DRIVER), move |lane, _| {
+        others.into_iter().for_each(|place| lane.file(place));
+    });
 }
 
 /// Which adapter each uverbs device is for, and which of them have a file to open.

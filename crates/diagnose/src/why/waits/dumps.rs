@@ -9,7 +9,7 @@ use rdmascope_types::{commonest, words};
 
 use super::{
     Reading,
-    meetings::{Meeting, Member, Signature},
+    meetings::{Meeting, Member, Signature, has_one_size},
     recording::{Rank, Recording},
 };
 
@@ -18,6 +18,8 @@ const SHORTEST_HANG: SignedDuration = SignedDuration::from_secs(3);
 const MOST_FRAMES: usize = 4;
 /// A rank must have done the same so often before it is a habit.
 const HABIT: usize = 2;
+/// One that leaves its habit can make a few more calls before it waits.
+const RECENT_CALLS: usize = 4;
 /// The ranks without a dump that are taken as members of a group whose members are not listed.
 const MOST_UNPLACED: usize = 128;
 const MOST_IN_BATCH: usize = 64;
@@ -195,16 +197,23 @@ impl<'a> Standing<'a> {
                     },
                 )
             });
+            // Only a member that went on shows that the call was finished.
+            let is_open_elsewhere = calls.iter().flatten().any(|call| !call.is_finished);
+            let lacks_dump = calls.len() < members.len() || self.is_short(group);
             if lacks_one || differ {
                 self.waits.extend(waits);
-            } else if !ranks.zip(&calls).any(is_past)
-                && (calls.len() < members.len() || self.is_short(group))
-            {
+            } else if (lacks_dump || is_open_elsewhere) && !ranks.zip(&calls).any(is_past) {
                 in_doubt.extend(waits);
             }
         }
-        // A group that lacks a dump may just as well have finished, in a job that ended well.
-        if has_failed || !self.waits.is_empty() {
+        // In a job that ended well, those calls did finish.
+        let mut places = self.waits.values().map(|wait| (wait.group, wait.number));
+        let doubtful: HashSet<_> = in_doubt
+            .iter()
+            .map(|(_, wait)| (wait.group, wait.number))
+            .collect();
+        let is_hung = places.any(|place| !doubtful.contains(&place));
+        if has_failed || is_hung {
             self.waits.extend(in_doubt);
         }
     }
@@ -213,9 +222,9 @@ impl<'a> Standing<'a> {
     fn is_short(&self, group: usize) -> bool {
         let group = &self.recording.groups[group];
         let full_size = self.full_sizes.get(&*group.purpose).copied().unwrap_or(0);
-        let is_alone = group.members.len() == 1;
-        group.is_inferred
-            && (is_alone || group.members.len() < full_size && !self.missing.is_empty())
+        let lacking = full_size.saturating_sub(group.members.len());
+        // With no gap in the numbers, only the last rank can be missing unseen.
+        group.is_inferred && (lacking == 1 || lacking > 1 && !self.missing.is_empty())
     }
 
     fn meetings(&self) -> Vec<Meeting> {
@@ -431,26 +440,22 @@ fn signature(call: &Call) -> Signature {
     Signature::new(&call.operation, Some(call.elements), &call.data_type)
 }
 
-/// Whether the rank had often made the call before this one, and never this one after it.
+/// Whether one of the last calls up to this one has never before followed a call that the rank has often made.
 fn breaks_habit(dump: &FlightDump, call: &Call) -> bool {
-    let is_alike = |one: &Call, other: &Call| {
-        (one.group, &one.operation) == (other.group, &other.operation)
-            && (one.elements == other.elements || signature(one) == signature(other))
-    };
     let history = dump
         .calls
         .iter()
-        .take_while(|own| !std::ptr::eq(*own, call))
-        .collect_vec();
-    let Some(previous) = history.last() else {
-        return false;
-    };
-    let steps = history.iter().tuple_windows();
-    let next = steps
-        .filter(|(first, _)| is_alike(first, previous))
-        .map(|(_, next)| next)
-        .collect_vec();
-    next.len() >= HABIT && !next.iter().any(|next| is_alike(next, call))
+        .take_while_inclusive(|own| !std::ptr::eq(*own, call));
+    let kinds = history.map(|call| {
+        let size = has_one_size(&call.operation).then_some(call.elements);
+        (call.group, &call.operation, size)
+    });
+    let steps = kinds.tuple_windows::<(_, _)>().collect_vec();
+    let (earlier, last) = steps.split_at(steps.len().saturating_sub(RECENT_CALLS));
+    last.iter().any(|step| {
+        earlier.iter().filter(|(first, _)| *first == step.0).count() >= HABIT
+            && !earlier.contains(step)
+    })
 }
 
 /// The innermost frames of the job's own code.

@@ -1,7 +1,9 @@
 //! Who waits for whom, and where those waits end. Dumps, watchdog lines and RAS all lead here.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashSet},
+};
 
 use itertools::Itertools;
 use rdmascope_types::{commonest, words};
@@ -26,7 +28,7 @@ pub(super) struct Member {
     pub pid: Option<u32>,
     /// Why nothing is known of it, as the rest of a sentence.
     pub silence: Option<String>,
-    /// After the same call as this time, it has always made another than the one that it waits in.
+    /// Its last calls differ from those that it has always made at that point.
     pub broke_habit: bool,
     pub evidence: Vec<String>,
 }
@@ -38,11 +40,21 @@ pub(super) struct Signature {
     size: Option<String>,
 }
 
+/// Dumps and the watchdog spell an operation differently.
+pub(super) fn has_one_size(operation: &str) -> bool {
+    let letters = operation
+        .bytes()
+        .filter(|byte| *byte != b'_')
+        .map(|byte| byte.to_ascii_lowercase());
+    SAME_SIZE
+        .iter()
+        .any(|name| letters.clone().eq(name.bytes()))
+}
+
 impl Signature {
     /// `data_type` may be empty.
     pub fn new(operation: &str, elements: Option<u64>, data_type: &str) -> Self {
-        let plain = operation.to_lowercase().replace('_', "");
-        let elements = elements.filter(|_| SAME_SIZE.contains(&plain.as_str()));
+        let elements = elements.filter(|_| has_one_size(operation));
         let noun = format!("{data_type} element");
         Self {
             operation: operation.to_owned(),
@@ -148,14 +160,26 @@ pub(super) fn follow(members: &[Member], meetings: &[Meeting], has_timed_out: bo
         .copied()
         .collect();
     let awaited: HashSet<usize> = meetings.iter().flat_map(|it| &it.absent).copied().collect();
+    let changed = members.iter().filter(|member| member.broke_habit).count();
     let mut ends = Ends::default();
     // The meetings whose members only wait for others that wait.
     let mut passing_on = Vec::new();
+    // Those whose silence follows from another's fault.
+    let mut explained: HashSet<usize> = HashSet::new();
     // A rank that several wait for is blamed by the largest.
-    let by_size = meetings.iter().enumerate().sorted_by_key(|(_, it)| Reverse(it.count_waiting()));
+    let by_size = meetings
+        .iter()
+        .enumerate()
+        .sorted_by_key(|(_, it)| Reverse(it.count_waiting()));
     for (place, meeting) in by_size {
         if let Some((odd, is_sure)) = differing(members, meeting) {
             ends.blame(&odd, Fault::Differs, place, is_sure);
+            explained.extend(
+                meeting
+                    .absent
+                    .iter()
+                    .filter(|it| members[**it].silence.is_some()),
+            );
             continue;
         }
         if meeting.absent.is_empty() {
@@ -177,9 +201,16 @@ pub(super) fn follow(members: &[Member], meetings: &[Meeting], has_timed_out: bo
             .filter(|it| !waiting.contains(it))
             .collect_vec();
         let are_new = meeting.waiting.iter().all(|it| members[*it].broke_habit);
-        let are_outnumbered = (1..=idle.len() / 2).contains(&meeting.waiting.len()) && meeting.unnamed == 0;
-        if are_outnumbered && are_new {
+        let are_outnumbered =
+            (1..=idle.len() / 2).contains(&meeting.waiting.len()) && meeting.unnamed == 0;
+        // Gloo ends the rank that gets more data than it expects, which is not the one that changed.
+        let may_have_killed = heard.is_empty()
+            && meeting.waiting.len() == changed
+            && changed > 0
+            && 2 * changed < waiting.len();
+        if are_new && (are_outnumbered || may_have_killed) {
             ends.blame(&meeting.waiting, Fault::Alone, place, false);
+            explained.extend(silent);
         } else if !idle.is_empty() {
             ends.blame(&idle, Fault::Idle, place, true);
         } else if heard.is_empty() {
@@ -188,6 +219,7 @@ pub(super) fn follow(members: &[Member], meetings: &[Meeting], has_timed_out: bo
             passing_on.push(place);
         }
     }
+    ends.blamed.retain(|member, _| !explained.contains(member));
     find_cycles(members, meetings, &passing_on, &mut ends);
     ends
 }

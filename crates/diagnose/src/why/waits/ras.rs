@@ -93,12 +93,15 @@ pub(super) fn read(log: &JobLog) -> Option<Reading> {
     reading.all_clear = if is_moving {
         "the job went on between two answers of NCCL's RAS".into()
     } else if uneven.is_empty() {
-        reading.notes.push(NOT_COUNTED.into());
+        reading
+            .notes
+            .extend(last.lost.is_empty().then(|| NOT_COUNTED.into()));
         "NCCL's RAS shows no rank that is lost or behind".into()
     } else {
         "NCCL's RAS shows ranks at different counts, and none to blame".into()
     };
-    reading.is_sound = (is_moving || uneven.is_empty()) && last.errors.is_empty() && last.lost.is_empty();
+    reading.is_sound =
+        (is_moving || uneven.is_empty()) && last.errors.is_empty() && last.lost.is_empty();
     if before.is_none() && !uneven.is_empty() {
         reading.notes.push(ASK_TWICE.into());
     }

@@ -44,16 +44,22 @@ pub(super) struct Lateness {
 }
 
 /// The times at which the members of a group did the same thing, each on its own clock.
+#[derive(Default)]
 struct Round {
     group: usize,
     times: Vec<(u32, i64)>,
+    /// When they came to the collective before, if some can leave that without the rest, as a broadcast.
+    arrivals: Vec<(u32, i64)>,
 }
 
 /// How far each rank's clock is ahead.
-type Offsets = HashMap<u32, i64>;
+type Offsets = foldhash::HashMap<u32, i64>;
 
 pub(super) fn find(recording: &Recording, host_of: impl Fn(u32) -> Option<String>) -> Lateness {
     let (starts, finishes) = rounds(recording);
+    let (mut starts, loose): (Vec<_>, Vec<_>) = starts
+        .into_iter()
+        .partition(|round| round.arrivals.is_empty());
     let mut offsets = first_offsets(&starts);
     let scatter = residuals(&starts, &offsets)
         .into_values()
@@ -61,9 +67,7 @@ pub(super) fn find(recording: &Recording, host_of: impl Fn(u32) -> Option<String
         .map(i64::abs)
         .collect();
     let threshold = LEAST_LATENESS.max(STANDS_OUT.saturating_mul(low_median(scatter)));
-    for _ in 0..ROUNDS_OF_FITTING {
-        fit(&starts, &mut offsets, threshold);
-    }
+    fit(&starts, &mut offsets, threshold);
     // A collective ends at the same time for all, however late one of them came.
     let mut is_known = HashSet::new();
     for (rank, residuals) in residuals(&finishes, &offsets) {
@@ -83,6 +87,16 @@ pub(super) fn find(recording: &Recording, host_of: impl Fn(u32) -> Option<String
         is_known.extend(ranks);
     }
 
+    // Those that came together have left together too.
+    for round in loose {
+        let mut arrivals = lateness_in(&round.arrivals, &offsets).into_iter();
+        if arrivals
+            .all(|(rank, lateness)| lateness.abs() <= threshold && offsets.contains_key(&rank))
+        {
+            starts.push(round);
+        }
+    }
+
     let mut stragglers = late_ranks(recording, &residuals(&starts, &offsets), threshold);
     drop_victims(&mut stragglers, &starts, &offsets, threshold);
     let usual = low_median(offsets.values().copied().collect());
@@ -98,10 +112,13 @@ pub(super) fn find(recording: &Recording, host_of: impl Fn(u32) -> Option<String
     }
 }
 
+/// A collective by its group and number, with the operation and the kind of group that came next.
+type RoundKey<'a> = (usize, u64, &'a str, &'a str);
+
 /// When the members of each collective made their next call, and when they saw it finish.
 fn rounds(recording: &Recording) -> (Vec<Round>, Vec<Round>) {
-    let mut starts: foldhash::HashMap<_, Vec<(u32, i64)>> = foldhash::HashMap::default();
-    let mut finishes: foldhash::HashMap<_, Vec<(u32, i64)>> = foldhash::HashMap::default();
+    let mut starts: foldhash::HashMap<RoundKey, Round> = foldhash::HashMap::default();
+    let mut finishes: foldhash::HashMap<RoundKey, Round> = foldhash::HashMap::default();
     for (&number, rank) in &recording.ranks {
         let calls = &rank.dump.calls;
         // Ranks begin together too, since they wait for each other when they connect.
@@ -110,43 +127,56 @@ fn rounds(recording: &Recording) -> (Vec<Round>, Vec<Round>) {
             .filter(|it| it.time() == rank.dump.started && !it.is_transfer)
         {
             let key = (rank.group_of(first), 0, &*first.operation, "");
-            starts.entry(key).or_default().push((number, first.created));
+            starts
+                .entry(key)
+                .or_default()
+                .times
+                .push((number, first.created));
         }
         for (call, next) in calls.iter().tuple_windows() {
-            if !call.is_finished || !needs_everyone(call) {
+            if !call.is_finished || call.is_transfer {
                 continue;
             }
             let group = rank.group_of(call);
             // Members that go on to different things have different work to do.
             let purpose = &*recording.groups[rank.group_of(next)].purpose;
-            let key = (group, call.number, &*next.operation, purpose);
-            starts.entry(key).or_default().push((number, next.created));
-            if let Some(time) = call.seen_finished {
+            let round = starts
+                .entry((group, call.number, &next.operation, purpose))
+                .or_default();
+            round.times.push((number, next.created));
+            if !needs_everyone(call) {
+                round.arrivals.push((number, call.created));
+            } else if let Some(time) = call.seen_finished {
                 finishes
                     .entry((group, call.number, "", ""))
                     .or_default()
+                    .times
                     .push((number, time));
             }
         }
     }
-    [starts, finishes]
-        .map(|all| {
-            let all = all.into_iter().filter(|(_, times)| times.len() > 1);
-            let in_order = all.sorted_by_key(|(key, _)| *key);
-            in_order
-                .map(|((group, ..), times)| Round {
-                    group,
-                    times: from_first(times),
-                })
-                .collect()
-        })
-        .into()
+    (in_order(starts), in_order(finishes))
+}
+
+fn in_order(rounds: foldhash::HashMap<RoundKey, Round>) -> Vec<Round> {
+    let rounds = rounds
+        .into_iter()
+        .filter(|(_, round)| round.times.len() > 1 && round.arrivals.len() != 1);
+    let with_group = |((group, ..), round): (RoundKey, Round)| Round {
+        group,
+        times: from_first(round.times),
+        arrivals: from_first(round.arrivals),
+    };
+    rounds
+        .sorted_by_key(|(key, _)| *key)
+        .map(with_group)
+        .collect()
 }
 
 /// Only the differences within a round matter, and no sum of these can overflow.
 fn from_first(mut times: Vec<(u32, i64)>) -> Vec<(u32, i64)> {
     const DAY: i64 = 86_400_000 * MILLISECOND;
-    let first = times[0].1;
+    let first = times.first().map_or(0, |(_, time)| *time);
     for (_, time) in &mut times {
         *time = (*time - first).clamp(-DAY, DAY);
     }
@@ -180,7 +210,7 @@ fn first_offsets(rounds: &[Round]) -> Offsets {
                 .push((members.len(), group));
         }
     }
-    let mut offsets = Offsets::new();
+    let mut offsets = Offsets::default();
     let mut done = HashSet::new();
     for seed in groups_of
         .values()
@@ -219,10 +249,9 @@ fn first_offsets(rounds: &[Round]) -> Offsets {
 }
 
 /// How much later than the others each member of a round was.
-fn lateness_in<'a>(round: &'a Round, offsets: &Offsets) -> impl Iterator<Item = (u32, i64)> + 'a {
+fn lateness_in(round: &[(u32, i64)], offsets: &Offsets) -> Vec<(u32, i64)> {
     let offset = |rank| offsets.get(rank).copied().unwrap_or(0);
     let times = round
-        .times
         .iter()
         .map(|(rank, time)| time - offset(rank))
         .collect_vec();
@@ -230,14 +259,20 @@ fn lateness_in<'a>(round: &'a Round, offsets: &Offsets) -> impl Iterator<Item = 
     // The median of the others is one of these two, by which side of them a rank's own time is on.
     let middle = (sorted.len() - 2) / 2;
     let (lower, upper) = (sorted[middle], sorted[middle + 1]);
-    let with_ranks = round.times.iter().zip(times);
-    with_ranks
-        .map(move |((rank, _), time)| (*rank, time - if time <= lower { upper } else { lower }))
+    let lateness = |time| time - if time <= lower { upper } else { lower };
+    round
+        .iter()
+        .zip(times)
+        .map(|((rank, _), time)| (*rank, lateness(time)))
+        .collect()
 }
 
 fn residuals(rounds: &[Round], offsets: &Offsets) -> BTreeMap<u32, Vec<i64>> {
     let mut by_rank: foldhash::HashMap<u32, Vec<i64>> = foldhash::HashMap::default();
-    for (rank, lateness) in rounds.iter().flat_map(|round| lateness_in(round, offsets)) {
+    for (rank, lateness) in rounds
+        .iter()
+        .flat_map(|round| lateness_in(&round.times, offsets))
+    {
         by_rank.entry(rank).or_default().push(lateness);
     }
     by_rank.into_iter().collect()
@@ -245,26 +280,18 @@ fn residuals(rounds: &[Round], offsets: &Offsets) -> BTreeMap<u32, Vec<i64>> {
 
 /// Sets each clock so that its rank is on time in most calls, unless it seems to agree with the others as it is.
 fn fit(rounds: &[Round], offsets: &mut Offsets, threshold: i64) {
-    let mut shifts = Vec::new();
-    let mut agreeing = Vec::new();
-    for (rank, residuals) in residuals(rounds, offsets) {
-        let offset = offsets[&rank];
-        let is_on_time = |residual: &&i64| (*residual + offset).abs() < threshold / STANDS_OUT;
-        let agrees = 10 * residuals.iter().filter(is_on_time).count() >= residuals.len();
-        let shift = if agrees {
-            -offset
-        } else {
-            low_median(residuals)
-        };
-        if agrees { &mut agreeing } else { &mut shifts }.push((rank, shift));
+    for _ in 0..ROUNDS_OF_FITTING {
+        for (rank, residuals) in residuals(rounds, offsets) {
+            *offsets.entry(rank).or_default() += low_median(residuals);
+        }
     }
-    // In a pair each seems as far off as the other, so what is sure goes first.
-    let is_sure = agreeing.iter().any(|(_, shift)| shift.abs() > threshold);
-    for (rank, shift) in agreeing
-        .into_iter()
-        .chain(shifts.into_iter().filter(|_| !is_sure))
-    {
-        *offsets.entry(rank).or_default() += shift;
+    let usual = low_median(offsets.values().copied().collect());
+    for (rank, residuals) in residuals(rounds, offsets) {
+        let shift = offsets[&rank] - usual;
+        let is_on_time = |residual: &&i64| (*residual + shift).abs() < threshold / STANDS_OUT;
+        if 10 * residuals.iter().filter(is_on_time).count() >= residuals.len() {
+            offsets.insert(rank, usual);
+        }
     }
 }
 
@@ -320,7 +347,9 @@ fn drop_victims(
     // How often the first was late and the second was not.
     let mut behind: HashMap<(u32, u32), usize> = HashMap::new();
     for round in rounds.iter().filter(|_| ranks.len() > 1) {
-        let own = lateness_in(round, offsets).filter(|(rank, _)| ranks.contains(rank));
+        let own = lateness_in(&round.times, offsets)
+            .into_iter()
+            .filter(|(rank, _)| ranks.contains(rank));
         let (late, on_time): (Vec<_>, Vec<_>) =
             own.partition(|(_, lateness)| *lateness > threshold);
         for ((late, _), (on_time, _)) in late.iter().cartesian_product(&on_time) {

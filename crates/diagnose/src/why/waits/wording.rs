@@ -1,7 +1,6 @@
 //! The waits and their ends, in words.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use itertools::Itertools;
 use rdmascope_catalog::Rule;
@@ -110,9 +109,16 @@ fn rows(reading: &Reading, ends: &Ends) -> Vec<Wait> {
     let has_culprit = |members: &[usize]| members.iter().any(|it| ends.blamed.contains_key(it));
     let distance = |meeting: &&Meeting| {
         let is_end = meeting.absent.is_empty() || has_culprit(&meeting.waiting);
-        (!is_end, !has_culprit(&meeting.absent), Reverse(meeting.count_waiting()))
+        (
+            !is_end,
+            !has_culprit(&meeting.absent),
+            Reverse(meeting.count_waiting()),
+        )
     };
-    let meetings = reading.meetings.iter().filter(|meeting| meeting.count_waiting() > 0);
+    let meetings = reading
+        .meetings
+        .iter()
+        .filter(|meeting| meeting.count_waiting() > 0);
     meetings
         .sorted_by_cached_key(distance)
         .map(|meeting| Wait {
@@ -154,7 +160,9 @@ pub(super) fn culprits(reading: &Reading, ends: &Ends, run: &Run) -> Vec<Culprit
         culprit.evidence.extend(member.evidence.iter().cloned());
         // That of a rank that waits is only its timeout.
         if matches!(blame.fault, Fault::Idle | Fault::Silent) {
-            culprit.evidence.extend(member.rank.and_then(|rank| last_line_of(run, rank)));
+            culprit
+                .evidence
+                .extend(member.rank.and_then(|rank| last_line_of(run, rank)));
         }
         culprits.push(culprit);
     }
@@ -194,7 +202,11 @@ fn describe(reading: &Reading, place: usize, blame: &Blame) -> Culprit {
             let finished = words::count(meeting.finished.len(), "other rank");
             let evidence = format!("it is still in {name}, which {finished} finished");
             (
-                if reading.is_on_cpu { "stopped inside a collective" } else { "stopped on the GPU" },
+                if reading.is_on_cpu {
+                    "stopped inside a collective"
+                } else {
+                    "stopped on the GPU"
+                },
                 Some(evidence),
                 STOPPED,
             )
@@ -227,7 +239,7 @@ fn describe(reading: &Reading, place: usize, blame: &Blame) -> Culprit {
         }
         Fault::Alone => {
             let evidence =
-                format!("it waits in {name}, which {absent} never called and it never did before");
+                format!("it waits in {name}, which is new for it, and which {absent} did not join");
             (
                 "called a collective that the rest did not",
                 Some(evidence),
