@@ -352,11 +352,12 @@ fn misfit(versioned: Option<Versioned>, error: &dyn std::error::Error) -> String
     }
 }
 
-/// Splits a file's name at its last number, as in `comm_lib_trace_rank_` and 12.
+/// Splits a file's name at the number behind `rank`, or else at its last, as in `comm_lib_trace_rank_` and 12.
 pub fn stem_and_rank(path: &str) -> Option<(&str, u32)> {
+    static RANK: LazyLock<Regex> = LazyLock::new(|| compile(r"\A.*rank[_.-]?(\d+)|(\d+)\D*\z"));
     let name = path.rsplit('/').next()?;
-    let end = name.rfind(|letter: char| letter.is_ascii_digit())? + 1;
-    let stem = name[..end].trim_end_matches(|letter: char| letter.is_ascii_digit());
-    let rank = name[stem.len()..end].parse().ok()?;
-    (rank < MAX_RANKS).then_some((stem, rank))
+    let found = RANK.captures(name.as_bytes())?;
+    let number = found.get(1).or(found.get(2))?;
+    let rank = name[number.range()].parse().ok()?;
+    (rank < MAX_RANKS).then_some((&name[..number.start()], rank))
 }

@@ -1,4 +1,4 @@
-use super::FlightDump;
+use super::{FlightDump, stem_and_rank};
 
 fn text(word: &str) -> Vec<u8> {
     [&[0x8c, word.len() as u8], word.as_bytes()].concat()
@@ -56,4 +56,20 @@ fn format_1_is_refused_by_name() {
             .unwrap_err()
             .starts_with("is of format 1.4")
     );
+}
+
+#[test]
+fn the_rank_is_told_from_other_numbers_in_a_name() {
+    for name in [
+        "7/_dump_12",
+        "job4711_12.json.gz",
+        "rank12_step900.pkl",
+        "rank_3/trace_rank_12",
+    ] {
+        assert_eq!(
+            stem_and_rank(name).map(|(_, rank)| rank),
+            Some(12),
+            "{name}"
+        );
+    }
 }

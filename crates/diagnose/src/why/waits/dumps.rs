@@ -447,7 +447,7 @@ fn breaks_habit(dump: &FlightDump, call: &Call) -> bool {
         .iter()
         .take_while_inclusive(|own| !std::ptr::eq(*own, call));
     let kinds = history.map(|call| {
-        let size = has_one_size(&call.operation).then_some(call.elements);
+        let size = (has_one_size(&call.operation) || needs_everyone(call)).then_some(call.elements);
         (call.group, &call.operation, size)
     });
     let steps = kinds.tuple_windows::<(_, _)>().collect_vec();
