@@ -100,7 +100,10 @@ pub(super) fn of_log(
         investigation.follow_job(first.class, &job_hosts.iter().cloned().collect());
     }
 
-    if let Some(class) = sequence.class_to_search() {
+    // A job that ended well did not use a GPU that failed.
+    if let Some(class) = sequence.class_to_search()
+        && !sequence.job.as_ref().is_some_and(Job::has_succeeded)
+    {
         let mut hosts = job_hosts.clone();
         hosts.extend(pairs.iter().map(|pair| pair.local.host.clone()));
         let gpus = gpus::of_hosts(&investigation.ranking, &hosts);
