@@ -386,8 +386,11 @@ fn an_earlier_jobs_dump_does_not_hide_a_dead_rank() {
 }
 
 #[test]
-fn an_error_of_the_network_outranks_the_waits() {
+fn an_error_of_the_network_outranks_the_waits_and_an_unknown_one_does_not() {
     let tree = asleep().tree();
+    let unknown = ask(tree.set("log", "ERROR the frobnicator is sad"), "dumps log");
+    assert_eq!(suspects(&unknown), [format!("likely rank 1 {IDLE}")]);
+    assert_eq!(list(&unknown["errors"]).len(), 1);
     let answer = ask(
         tree.set("log", crate::logs::completion("n1", "n2", 12, "")),
         "dumps log",

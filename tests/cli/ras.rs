@@ -74,7 +74,9 @@ fn one_answer_proves_no_hang_and_two_that_are_alike_do() {
 fn a_rank_that_is_behind_because_it_waits_elsewhere_is_a_victim() {
     let answer = as_json(&[&[(0, 9), (1, 9), (2, 8), (3, 8)], &[(2, 5), (3, 4)]]);
     assert_eq!(
-        suspects(&why(&printed(&answer).repeat(2))),
+        suspects(&why(
+            &format!("$ ncclras -f json\n{}", printed(&answer)).repeat(2)
+        )),
         [format!("likely {BEHIND}")]
     );
 }

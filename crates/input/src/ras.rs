@@ -9,12 +9,12 @@ use jiff::Timestamp;
 use regex::{Captures, Regex};
 use serde::Deserialize;
 
-use crate::text::pattern;
+use crate::text::{pattern, without_colours};
 
 /// Only the last two are compared.
 const MOST_ANSWERS: usize = 2;
 
-pattern!(JSON_START = r#"\A\s*\{[^{]*"communicators_count""#);
+pattern!(JSON_START = r#"\{[^{}]*"communicators(?:_count)?"\s*:"#);
 pattern!(TEXT_MARK = r"Group\s+Comms\s+Nodes\s+Ranks|#\d+-\d+\s\([0-9a-f]{16}\)\s[A-Z]+");
 // NCCL 2.28.7 to 2.29.2 leave out a comma here.
 pattern!(LACKS_COMMA = r#"("nvml_dev":\s*-?\d+)(\s+")"#);
@@ -95,16 +95,41 @@ pub struct Cohort {
     pub named: Vec<RasProcess>,
 }
 
-pub(super) fn is_json_start(head: &[u8]) -> bool {
-    JSON_START.is_match(&String::from_utf8_lossy(head))
+/// It may stand among other lines, such as those of a job's output.
+pub(super) fn is_in(head: &[u8]) -> bool {
+    // Most logs are ruled out without the cost of the patterns.
+    let has = |word: &str| memchr::memmem::find(head, word.as_bytes()).is_some();
+    ["Comms", "MISMATCH", "INCOMPLETE", "\"communicators"]
+        .into_iter()
+        .any(has)
+        && [&TEXT_MARK, &JSON_START]
+            .iter()
+            .any(|mark| mark.is_match(&String::from_utf8_lossy(head)))
 }
 
-/// It may stand among the lines of a job's output.
-pub(super) fn is_in_text(head: &[u8]) -> bool {
-    // Most logs are ruled out without the cost of the pattern.
-    let has = |word: &str| memchr::memmem::find(head, word.as_bytes()).is_some();
-    ["Comms", "MISMATCH", "INCOMPLETE"].into_iter().any(has)
-        && TEXT_MARK.is_match(&String::from_utf8_lossy(head))
+/// The last answers in a text, and the text with their lines left empty. The error is the rest of a sentence.
+pub(super) fn take_from(bytes: &[u8]) -> Result<(Vec<RasAnswer>, Vec<u8>), String> {
+    let text = String::from_utf8_lossy(bytes);
+    let text = LACKS_COMMA.replace_all(&text, "$1,$2");
+    let (mut reader, mut rest) = (TextReader::default(), String::new());
+    let mut unread = &*text;
+    while let Some(found) = JSON_START.find(unread) {
+        let (before, json) = unread.split_at(found.start());
+        reader.read_lines(before, &mut rest);
+        let mut stream = serde_json::Deserializer::from_str(json).into_iter();
+        match stream.next() {
+            Some(Ok(answer)) => add_answer(&mut reader.answers, of_json_answer(answer)),
+            Some(Err(error)) => {
+                return Err(format!("holds no whole answer of NCCL's RAS: {error}"));
+            }
+            None => break,
+        }
+        let (json, after) = json.split_at(stream.byte_offset());
+        rest.extend(json.matches('\n'));
+        unread = after;
+    }
+    reader.read_lines(unread, &mut rest);
+    Ok((reader.answers, rest.into_bytes()))
 }
 
 #[derive(Deserialize)]
@@ -142,19 +167,6 @@ struct JsonStatus {
 
 /// `ncclInProgress` is the one result beside success that is no error.
 const NO_ERRORS: [i32; 2] = [0, 7];
-
-/// One answer, or several behind each other. The error is the rest of a sentence about the file.
-pub(super) fn of_json(bytes: &[u8]) -> Result<Vec<RasAnswer>, String> {
-    let text = String::from_utf8_lossy(bytes);
-    let text = LACKS_COMMA.replace_all(&text, "$1,$2");
-    let mut answers = Vec::new();
-    for answer in serde_json::Deserializer::from_str(&text).into_iter() {
-        let answer =
-            answer.map_err(|error| format!("is no whole answer of NCCL's RAS: {error}"))?;
-        add_answer(&mut answers, of_json_answer(answer));
-    }
-    Ok(answers)
-}
 
 fn add_answer(answers: &mut Vec<RasAnswer>, answer: RasAnswer) {
     if answers.len() == MOST_ANSWERS {
@@ -208,24 +220,6 @@ fn of_json_answer(json: JsonAnswer) -> RasAnswer {
     answer
 }
 
-/// The last answers in a text, and the text with their lines left empty.
-pub(super) fn of_text(bytes: &[u8]) -> (Vec<RasAnswer>, Vec<u8>) {
-    let mut reader = TextReader::default();
-    let mut rest = Vec::new();
-    for raw in bytes.split_inclusive(|byte| matches!(byte, b'\n' | b'\r')) {
-        let line = String::from_utf8_lossy(raw).replace('\u{a0}', " ");
-        let line = crate::text::without_colours(&line);
-        let is_of_ras = reader.read(line.trim_start_matches(['>', ' ', '\t']).trim());
-        let start = if is_of_ras {
-            raw.trim_ascii_end().len()
-        } else {
-            0
-        };
-        rest.extend(&raw[start..]);
-    }
-    (reader.answers, rest)
-}
-
 #[derive(Default)]
 struct TextReader {
     answers: Vec<RasAnswer>,
@@ -253,6 +247,19 @@ fn process_in(found: &Captures) -> Option<RasProcess> {
 }
 
 impl TextReader {
+    /// Adds to `rest` the lines that are no part of an answer, and only the ends of the others.
+    fn read_lines(&mut self, text: &str, rest: &mut String) {
+        for raw in text.split_inclusive(['\n', '\r']) {
+            let line = without_colours(raw).replace('\u{a0}', " ");
+            let is_of_ras = self.read(line.trim_start_matches(['>', ' ', '\t']).trim());
+            *rest += &raw[if is_of_ras {
+                raw.trim_ascii_end().len()
+            } else {
+                0
+            }..];
+        }
+    }
+
     /// Returns whether the line is part of an answer.
     fn read(&mut self, line: &str) -> bool {
         if let Some(found) = JOB_SIZE.captures(line) {

@@ -210,9 +210,10 @@ fn is_symptom(failure: &Failure) -> bool {
     matches!(failure.role(), Role::Consequence | Role::Echo)
         || failure.is(FailureClass::WatchdogTimeout)
         || failure.shows(Sign::RanksDisagree)
+        || failure.class().is_none()
 }
 
-/// A hang that dumps or RAS show goes before a warning, and before the log's own guess at a hang.
+/// A hang that dumps or RAS show goes before a warning, an error of no known kind, and the log's own guess at a hang.
 fn held_against(first: Option<Failure>, waits: &Waits) -> Option<Failure> {
     let Some(hang) = &waits.hang else {
         let is_refuted = waits.is_sound || !waits.culprits.is_empty();
@@ -221,7 +222,7 @@ fn held_against(first: Option<Failure>, waits: &Waits) -> Option<Failure> {
     let says_more = |first: &Failure| {
         let is_proof =
             first.role() == Role::Warning && first.proves().is_some() && !first.is_outlived;
-        is_end(first) && !first.shows(Sign::Stopped) || is_proof
+        is_end(first) && first.class().is_some() && !first.shows(Sign::Stopped) || is_proof
     };
     if first.as_ref().is_some_and(says_more) {
         return first;

@@ -60,11 +60,7 @@ impl Traces {
 
     /// What the service has just answered.
     pub fn of_ras(bytes: &[u8]) -> io::Result<Self> {
-        let answers = if ras::is_json_start(bytes) {
-            ras::of_json(bytes).map_err(io::Error::other)?
-        } else {
-            ras::of_text(bytes).0
-        };
+        let (answers, _) = ras::take_from(bytes).map_err(io::Error::other)?;
         let Some(answer) = answers.into_iter().next() else {
             return Err(io::Error::other("it lists no communicator"));
         };
@@ -115,13 +111,12 @@ impl Traces {
         file: &LogFile,
     ) -> io::Result<Option<OpenLog<'a>>> {
         let is_dump = FlightDump::is_start(&open.head);
-        let is_json = !is_dump && ras::is_json_start(&open.head);
-        if !is_dump && !is_json && !ras::is_in_text(&open.head) {
+        if !is_dump && !ras::is_in(&open.head) {
             return Ok(Some(open));
         }
         let mut limited = open.rest.by_ref().take(MAX_MIB << 20);
         let outcome = limited.read_to_end(&mut open.head).map(drop);
-        if (is_dump || is_json) && limited.limit() == 0 {
+        if is_dump && limited.limit() == 0 {
             let cause = format!("is larger than the limit of {MAX_MIB} MiB");
             return Err(io::Error::other(cause));
         }
@@ -129,19 +124,14 @@ impl Traces {
             self.add_dump(&open.head, file)?;
             return Ok(None);
         }
-        let answers;
-        if is_json {
-            answers = ras::of_json(&open.head).map_err(io::Error::other)?;
-        } else {
-            (answers, open.head) = ras::of_text(&open.head);
-            open.head_outcome = open.head_outcome.and(outcome);
-        }
+        let (answers, rest) = ras::take_from(&open.head).map_err(io::Error::other)?;
+        (open.head, open.head_outcome) = (rest, open.head_outcome.and(outcome));
         self.ras.extend(answers.into_iter().map(|answer| RasAnswer {
             file: file.name.clone(),
             changed: file.changed,
             ..answer
         }));
-        Ok((!is_json).then_some(open))
+        Ok((!open.head.trim_ascii().is_empty()).then_some(open))
     }
 
     fn add_dump(&mut self, bytes: &[u8], file: &LogFile) -> io::Result<()> {
