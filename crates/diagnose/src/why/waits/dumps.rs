@@ -181,7 +181,7 @@ impl<'a> Standing<'a> {
                 call.zip(rank.dump.calls.last())
                     .is_some_and(|(call, last)| !std::ptr::eq(call, last))
             };
-            let lacks_one = calls.iter().any(Option::is_none) && needs_everyone(callers[0].1);
+            let lacks_one = calls.iter().any(Option::is_none);
             let differ = !calls
                 .iter()
                 .flatten()
@@ -200,9 +200,11 @@ impl<'a> Standing<'a> {
             // Only a member that went on shows that the call was finished.
             let is_open_elsewhere = calls.iter().flatten().any(|call| !call.is_finished);
             let lacks_dump = calls.len() < members.len() || self.is_short(group);
-            if lacks_one || differ {
+            if lacks_one && needs_everyone(callers[0].1) || differ {
                 self.waits.extend(waits);
-            } else if (lacks_dump || is_open_elsewhere) && !ranks.zip(&calls).any(is_past) {
+            } else if (lacks_one || lacks_dump || is_open_elsewhere)
+                && !ranks.zip(&calls).any(is_past)
+            {
                 in_doubt.extend(waits);
             }
         }
