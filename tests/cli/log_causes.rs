@@ -82,6 +82,9 @@ fn a_refusal_is_read_by_its_own_codes() {
     };
     assert_first_cause(&rejected(8), "Nothing listens");
     assert_first_cause(&rejected(10), "stale");
+    let of_tcp = why("ERROR connect() failed on a stale connection: Connection refused\n");
+    assert_eq!(of_tcp["first_failure"]["class"], "connect-failed");
+    assert!(!of_tcp["causes"].to_string().contains("queue pair"));
     // libfabric's verbs provider gives ECONNREFUSED, and the reason with a minus. 28 is ENOSPC too.
     for codes in [
         "err: 111, prov_err: Unknown error -28 (-28)",
