@@ -228,3 +228,16 @@ fn a_slow_job_is_explained_by_its_start_up_lines() {
         "{also_failed}"
     );
 }
+
+#[test]
+fn a_warning_that_sound_runs_print_gets_no_class() {
+    for line in [
+        &warn(
+            "n1",
+            "[Service thread] Accept failed Resource temporarily unavailable",
+        ),
+        "UCX  WARN  CPU affinity is not set (bound to 96 cpus). Performance may be impacted.\n",
+    ] {
+        assert_eq!(why(line)["first_failure"]["class"], Value::Null, "{line}");
+    }
+}
