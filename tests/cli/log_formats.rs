@@ -131,6 +131,12 @@ fn an_address_that_was_struck_out_costs_only_the_peer() {
             &completion("n1", mask, 12, &gids),
             "3 retry-exceeded n1 mlx5_1 > -",
         );
+        let lost = format!("srun: error: Node failure on {mask}\n");
+        let failure = &why(&lost)["first_failure"];
+        assert!(
+            failure["class"].is_string() && failure["peer"].is_null(),
+            "{lost}"
+        );
     }
 }
 

@@ -247,10 +247,10 @@ impl Message {
 /// Compiles a built-in pattern. It ignores letter case, a space also matches the break between a
 /// prefix and its message, and names such as `{HOST}` stand for the parts in `PARTS`.
 pub fn compile(pattern: &str) -> Regex {
-    let mut pattern = pattern.to_owned();
-    for address in ADDRESSES {
-        pattern = pattern.replace(address, &format!("(?:{STRUCK_OUT}|{address})"));
-    }
+    let or_struck_out = format!("(?:{STRUCK_OUT}|$0)");
+    let mut pattern = ADDRESS_FIELD
+        .replace_all(pattern, or_struck_out)
+        .into_owned();
     for (name, part) in PARTS.iter() {
         pattern = pattern.replace(name, &format!("(?:{part})"));
     }
@@ -264,13 +264,10 @@ pub fn compile(pattern: &str) -> Regex {
 }
 
 /// People strike these out before they pass a log on, and the message still means the same.
-const ADDRESSES: [&str; 5] = [
-    "(?<peer>{PEER})",
-    "(?<peer>{HOST})",
-    "(?<peer>{GID})",
-    "(?<peer_gid>{GID})",
-    "(?<gid>{GID})",
-];
+/// A `peer2` is only one more place to look for the peer, where a match without one would end the search.
+static ADDRESS_FIELD: LazyLock<regex::Regex> = LazyLock::new(|| {
+    regex::Regex::new(r"\(\?<(?:peer|peer_gid|gid|own_address)>[^()]*\)").expect("it is valid")
+});
 /// As in `[PRIVATE_IP]`, `::ffff:<ip>`, `***` or `10.0.*.*`.
 const STRUCK_OUT: &str = r"[\da-f.:]*(?:\[[a-z][\w-]*\]|<[a-z][\w-]*>|\*[\d*.]+)";
 
