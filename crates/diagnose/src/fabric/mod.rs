@@ -159,14 +159,12 @@ impl<'a> FabricView<'a> {
 
     pub fn cable(&self, link: Link) -> Cable<'a> {
         let fabric = self.fabric;
-        let (rate, recorded_gbps) = (fabric.rate(link), fabric.recorded_gbps(link));
-        let is_hdr_or_later = match rate {
+        let is_hdr_or_later = match fabric.rate(link) {
             Some(rate) => rate.speed >= Speed::Hdr,
-            None => recorded_gbps >= Some(200.0) && !fabric.is_ethernet(),
+            None => fabric.recorded_gbps(link) >= Some(200.0) && !fabric.is_ethernet(),
         };
         Cable {
             label: fabric.link_label(link),
-            rate_gbps: rate.map(|rate| rate.nominal_gbps()).or(recorded_gbps),
             circumstances: Circumstances {
                 is_hdr_or_later,
                 ..Circumstances::default()
@@ -181,13 +179,12 @@ impl<'a> FabricView<'a> {
             Some(link) => self.cable(link),
             None => Cable {
                 label: self.fabric.port_label(id),
-                rate_gbps: self.fabric.port(id).data_gbps(),
                 ..self.cable_with_ends(CableId::of_end(self.fabric, id), &[id])
             },
         }
     }
 
-    /// It has no label and no rate yet.
+    /// It has no label yet.
     fn cable_with_ends(&self, id: CableId, ends: &[PortId]) -> Cable<'a> {
         let fabric = self.fabric;
         let end = |id: &PortId| CableEnd {
@@ -203,7 +200,7 @@ impl<'a> FabricView<'a> {
             id,
             subjects: ends.iter().map(|end| self.subject(*end)).collect(),
             ends: ends.iter().map(end).collect(),
-            rate_gbps: None,
+            rate_gbps: fabric.cable_gbps(ends[0]),
             time: fabric.time,
             window: windows.max(),
             ceiling: Severity::Critical,

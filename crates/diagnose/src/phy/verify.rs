@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use rdmascope_catalog::{Concept, Rule};
 use rdmascope_input::{IgnoreList, Settings, Thresholds};
 use rdmascope_model::{CableId, CablePort, Cluster, Fabric, Index, Link, Phy, PortId, Sight};
-use rdmascope_types::{PhysicalState, Rate, words};
+use rdmascope_types::{PhysicalState, words};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -43,10 +43,7 @@ pub struct Verification {
 
 /// How long a port's link must be watched to show a ratio below the limit, if its rate is known.
 pub fn time_to_verify(fabric: &Fabric, port: PortId, settings: &Settings) -> Option<Duration> {
-    let rate = fabric.link_at(port).and_then(|link| fabric.rate(link));
-    let gbps = rate
-        .map(Rate::nominal_gbps)
-        .or(fabric.port(port).data_gbps())?;
+    let gbps = fabric.cable_gbps(port)?;
     let bits = RULE_OF_THREE / settings.thresholds.bit_error_rate;
     Duration::try_from_secs_f64(bits / (gbps * 1e9)).ok()
 }
@@ -74,11 +71,11 @@ pub fn verify(cluster: &Cluster, settings: &Settings, port: PortId) -> Verificat
         .filter(|_| link.is_some() || fabric.is_ethernet())
         .map(|bits| RULE_OF_THREE / bits);
     let needed = settings.thresholds.bit_error_rate;
-    if let Some(provable) = provable_ber.filter(|provable| *provable > needed) {
-        let seconds = fabric.window.unwrap_or_default().as_secs_f64() * provable / needed;
+    if provable_ber.is_some_and(|provable| provable > needed) {
+        let time = time_to_verify(fabric, port, settings).unwrap_or(Duration::MAX);
         let reason = format!(
             "too few bits were sent to show a ratio below {needed:e}; watch for at least {}",
-            words::seconds(seconds.ceil())
+            words::seconds(time.as_secs_f64().ceil())
         );
         report.incomplete(Rule::LinkErrors, reason);
     }

@@ -421,6 +421,15 @@ impl Fabric {
             .reduce(f64::min)
     }
 
+    /// The nominal rate of the cable in a port, whether its far end is known or not.
+    pub fn cable_gbps(&self, port: PortId) -> Option<f64> {
+        let Some(link) = self.link_at(port) else {
+            return self.port(port).data_gbps();
+        };
+        let rate = self.rate(link).map(Rate::nominal_gbps);
+        rate.or_else(|| self.recorded_gbps(link))
+    }
+
     /// The best that both ends support, and the best that both have enabled.
     pub fn best_rates(&self, Link([one, other]): Link) -> Option<(Rate, Rate)> {
         let ((supported, enabled), (other_supported, other_enabled)) =
