@@ -1,6 +1,6 @@
 //! Which captures an observer has: those that flags name, or else the timers'.
 
-use std::{sync::Arc, time::Duration};
+use std::{cell::LazyCell, sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use jiff::Timestamp;
@@ -84,11 +84,12 @@ impl Captures {
 
     fn of_files(inputs: &Inputs, kept_use: KeptUse) -> Result<Self> {
         let names_files = !inputs.from.is_empty() || matches!(inputs.since, Some(Since::Path(_)));
+        let kept = LazyCell::new(|| inputs.kept.all());
         // A job's log still has its own answer.
         if kept_use == KeptUse::Baselines
             && !names_files
             && (inputs.since.is_some() || inputs.until.is_some())
-            && let Err(error) = inputs.kept.all()
+            && let Err(error) = &*kept
         {
             return Ok(Self {
                 gaps: vec![format!(
@@ -102,7 +103,7 @@ impl Captures {
         let open_from = || match &inputs.since {
             _ if !inputs.from.is_empty() => Ok(CaptureSet::open(&inputs.from)?),
             Some(Since::Path(path)) => Ok(CaptureSet::open(std::slice::from_ref(path))?),
-            _ => inputs.kept.all(),
+            _ => kept.as_ref().cloned().map_err(|error| anyhow!("{error:#}")),
         };
         let mut from = if is_live {
             CaptureSet::default()
