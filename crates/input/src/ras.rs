@@ -122,8 +122,7 @@ fn has(text: &[u8], word: &str) -> bool {
 pub(super) struct Sieve {
     /// The blocks of an answer that may not have ended yet.
     open: Vec<u8>,
-    answers: Vec<RasAnswer>,
-    fault: Option<String>,
+    found: Found,
 }
 
 impl Sieve {
@@ -144,36 +143,31 @@ impl Sieve {
     }
 
     fn close(&mut self) {
-        let taken = take_from(&mem::take(&mut self.open));
-        for answer in taken.answers {
-            add_answer(&mut self.answers, answer);
+        let found = take_from(&mut mem::take(&mut self.open));
+        for answer in found.answers {
+            add_answer(&mut self.found.answers, answer);
         }
-        self.fault = taken.fault.or(self.fault.take());
+        self.found.fault = found.fault.or(self.found.fault.take());
     }
 
-    /// It leaves `rest` empty.
-    pub fn finish(mut self) -> Taken {
+    pub fn finish(mut self) -> Found {
         if !self.open.is_empty() {
             self.close();
         }
-        Taken {
-            answers: self.answers,
-            rest: Vec::new(),
-            fault: self.fault,
-        }
+        self.found
     }
 }
 
-pub(super) struct Taken {
+#[derive(Default)]
+pub(super) struct Found {
     /// The last ones.
     pub answers: Vec<RasAnswer>,
-    /// The text, with their lines left empty.
-    pub rest: Vec<u8>,
     /// Why one could not be read, as the rest of a sentence about the file.
     pub fault: Option<String>,
 }
 
-pub(super) fn take_from(bytes: &[u8]) -> Taken {
+/// It leaves the lines of the answers empty.
+pub(super) fn take_from(bytes: &mut Vec<u8>) -> Found {
     let text = String::from_utf8_lossy(bytes);
     let text = LACKS_COMMA.replace_all(&text, "$1,$2");
     let (mut reader, mut rest) = (TextReader::default(), String::new());
@@ -198,9 +192,9 @@ pub(super) fn take_from(bytes: &[u8]) -> Taken {
         unread = after;
     }
     reader.read_lines(unread, &mut rest);
-    Taken {
+    *bytes = rest.into_bytes();
+    Found {
         answers: reader.answers,
-        rest: rest.into_bytes(),
         fault,
     }
 }

@@ -1,11 +1,6 @@
 //! What stands beside a job's log and tells where its ranks wait: flight-recorder dumps, and NCCL's RAS.
 
-use std::{
-    collections::HashSet,
-    io::{self, Read},
-    mem,
-    sync::Arc,
-};
+use std::{collections::HashSet, io, io::Read, sync::Arc};
 
 use jiff::Timestamp;
 
@@ -61,9 +56,9 @@ impl Traces {
 
     /// What the service has just answered.
     pub fn of_ras(bytes: &[u8]) -> io::Result<Self> {
-        let taken = ras::take_from(bytes);
-        let Some(answer) = taken.answers.into_iter().next() else {
-            let cause = taken.fault.unwrap_or("it lists no communicator".into());
+        let found = ras::take_from(&mut bytes.to_vec());
+        let Some(answer) = found.answers.into_iter().next() else {
+            let cause = found.fault.unwrap_or("it lists no communicator".into());
             return Err(io::Error::other(cause));
         };
         let answer = RasAnswer {
@@ -126,22 +121,21 @@ impl Traces {
             self.add_dump(&open.head, file)?;
             return Ok(None);
         }
-        let mut taken = ras::take_from(&open.head);
-        open.head = mem::take(&mut taken.rest);
-        let of_answers = self.add_ras(taken, file);
+        let found = ras::take_from(&mut open.head);
+        let of_answers = self.add_ras(found, file);
         open.head_outcome = open.head_outcome.and(outcome).and(of_answers);
         Ok((!open.head.trim_ascii().is_empty()).then_some(open))
     }
 
     /// It fails if one of the answers was not whole.
-    pub(super) fn add_ras(&mut self, taken: ras::Taken, file: &LogFile) -> io::Result<()> {
+    pub(super) fn add_ras(&mut self, found: ras::Found, file: &LogFile) -> io::Result<()> {
         self.ras
-            .extend(taken.answers.into_iter().map(|answer| RasAnswer {
+            .extend(found.answers.into_iter().map(|answer| RasAnswer {
                 file: file.name.clone(),
                 changed: file.changed,
                 ..answer
             }));
-        taken.fault.map(io::Error::other).map_or(Ok(()), Err)
+        found.fault.map(io::Error::other).map_or(Ok(()), Err)
     }
 
     fn add_dump(&mut self, bytes: &[u8], file: &LogFile) -> io::Result<()> {
