@@ -4,6 +4,7 @@ mod dumps;
 mod meetings;
 mod ras;
 mod recording;
+mod standing;
 mod stragglers;
 mod watchdog;
 mod wording;

@@ -10,7 +10,7 @@ use std::{
 
 use itertools::Itertools;
 
-use super::{dumps::needs_everyone, recording::Recording};
+use super::{recording::Recording, standing::needs_everyone};
 
 /// In nanoseconds, like every time here.
 const MILLISECOND: i64 = 1_000_000;
