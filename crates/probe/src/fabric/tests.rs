@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use rdmascope_catalog::Concept;
-use rdmascope_diagnose::diagnose;
+use rdmascope_diagnose::{Finding, diagnose};
 use rdmascope_input::Settings;
 use rdmascope_mad::Class::{Performance, Subnet};
 use rdmascope_model::{Cluster, Fabric};
@@ -42,11 +42,11 @@ fn shape(fabric: &Fabric) -> (usize, usize, usize) {
 }
 
 /// With master subnet managers on `masters`.
-fn problems(
+fn findings(
     net: Net,
     masters: &'static [usize],
     mut script: impl FnMut(&mut Exchange) + Send + 'static,
-) -> Vec<String> {
+) -> Vec<Finding> {
     let (fabric, _) = sweep(net, move |it| {
         if it.is(Subnet, 0x15) && masters.contains(it.nodes.last().unwrap()) {
             it.reply()[64 + 23] |= 2;
@@ -60,8 +60,15 @@ fn problems(
         &Settings::default(),
         None,
     );
-    diagnosis
-        .findings
+    diagnosis.findings
+}
+
+fn problems(
+    net: Net,
+    masters: &'static [usize],
+    script: impl FnMut(&mut Exchange) + Send + 'static,
+) -> Vec<String> {
+    findings(net, masters, script)
         .into_iter()
         .filter(|finding| finding.is_problem())
         .map(|finding| finding.summary)
@@ -330,6 +337,26 @@ fn faults_of_the_subnet_are_each_found_once() {
     assert!(
         matches!(&capped[..], [only] if only.contains("is set to run at 1X")),
         "a cap on one link among its like is no fault of the cable: {capped:?}"
+    );
+}
+
+#[test]
+fn a_cap_on_every_link_is_one_finding_and_no_problem() {
+    let links = sweep(Net::ring(), |_| {}).0.links.len();
+    let found = findings(Net::ring(), &[0], |it| {
+        if it.is(Subnet, 0x15) {
+            // LinkWidthEnabled and LinkWidthActive are 1X.
+            it.reply()[64 + 29] = 1;
+            it.reply()[64 + 31] = 1;
+        }
+    });
+    assert!(!found.iter().any(Finding::is_problem), "{found:?}");
+    let summary = format!("an administrator has capped {links} links");
+    let capped = found.iter().find(|it| it.summary == summary);
+    assert_eq!(
+        capped.map(|it| it.subjects.len()),
+        Some(2 * links),
+        "{found:?}"
     );
 }
 
