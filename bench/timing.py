@@ -35,6 +35,8 @@ def measure(command: list[str], runs: int = 3, /, **environment: str) -> Cost:
                 timed, env=os.environ | environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
             )
             times.append(time.perf_counter() - started)
+            if done.returncode > 128:
+                raise RuntimeError(f"{command} died of signal {done.returncode - 128}, so its time means nothing")
         kilobytes, user, system = map(float, usage.read().split())
     return Cost(statistics.median(times), user + system, kilobytes / 1000, done.returncode)
 
