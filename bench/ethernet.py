@@ -192,6 +192,9 @@ def speed() -> None:
     targets = [f"127.0.0.1:{own.getsockname()[1]}" for own in agents]
     with tempfile.TemporaryDirectory() as folder:
         command = [BINARY, "fabric", "counters", "--json", "--switches", ",".join(targets)]
+        # The agents are slower the first time, which only the tool that goes first would pay for.
+        measure(command, 1, RDMASCOPE_SNMP_COMMUNITY="public")
+        requests.value = 0
         cost = measure(command, 1, RDMASCOPE_SNMP_COMMUNITY="public")
         ours = requests.value
         print(f"{len(targets)} switches of 64 ports: {cost}, {ours} requests")
