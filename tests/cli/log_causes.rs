@@ -241,3 +241,9 @@ fn a_warning_that_sound_runs_print_gets_no_class() {
         assert_eq!(why(line)["first_failure"]["class"], Value::Null, "{line}");
     }
 }
+
+#[test]
+fn a_failed_accept_keeps_the_class_of_a_real_error() {
+    let line = warn("n1", "[Service thread] Accept failed Too many open files");
+    assert_eq!(why(&line)["first_failure"]["class"], "resource-exhausted");
+}
