@@ -212,7 +212,7 @@ fn at_source(
             let (summary, action) = if node.agent.is_some() {
                 (
                     format!("{} {what}", node.label()),
-                    "No port of this switch is seen to be paused. Read its log, and look at its buffers and its PFC settings.",
+                    "The pauses lead no further. Read this switch's log, and look at its buffers and its PFC settings.",
                 )
             } else {
                 (
