@@ -72,7 +72,9 @@ def with_skew(seed: str) -> Callable[[int, Dump], None]:
     def change(rank: int, dump: Dump) -> None:
         offset = int(random.Random(f"{seed} {rank // 2}").uniform(-5e8, 5e8))
         for entry in dump["entries"]:
-            entry["time_created_ns"] += offset
+            for key, time in entry.items():
+                if key.startswith("time_") and time:
+                    entry[key] = time + offset
 
     return change
 
