@@ -46,6 +46,14 @@ fn real(name: &str) -> Tree {
     tree
 }
 
+fn date_dumps(tree: &Tree, since_epoch: Duration) {
+    for file in fs::read_dir(tree.path("dumps")).unwrap() {
+        let file = File::open(file.unwrap().path()).unwrap();
+        file.set_modified(SystemTime::UNIX_EPOCH + since_epoch)
+            .unwrap();
+    }
+}
+
 /// Four NCCL ranks, in pairs of neighbours (`tp`), in pairs of equals (`dp`) and all together.
 struct Job {
     entries: [Vec<Value>; 4],
@@ -194,6 +202,23 @@ fn real_dumps_name_the_rank_and_what_it_did() {
 }
 
 #[test]
+fn fresh_dumps_of_gloo_in_which_ranks_wait_are_no_all_clear() {
+    let tree = real("left");
+    date_dumps(&tree, Duration::from_secs(1_799_061_046));
+    let run = tree.run("why dumps");
+    let verdict = "UNKNOWN  the job was waiting for rank 1 when the dumps were written";
+    assert!(run.out.starts_with(verdict), "{run:?}");
+    tree.set(
+        "log",
+        "[rank0]: RuntimeError: Connection closed by peer [127.0.0.1]:20883",
+    );
+    assert_eq!(
+        suspects(&ask(&tree, "dumps log")),
+        [format!("likely rank 1 {IDLE}")]
+    );
+}
+
+#[test]
 fn an_empty_or_cut_dump_is_evidence() {
     let whole = fs::read(real("asleep").path("dumps/comm_lib_trace_rank_2")).unwrap();
     for (length, fault) in [
@@ -328,13 +353,7 @@ fn a_sound_job_has_no_suspect() {
     );
     // Dumps of a job at work show waits too.
     let at_work = asleep().tree();
-    for rank in 0..4 {
-        let written = SystemTime::UNIX_EPOCH + Duration::from_secs(1_700_000_001);
-        File::open(at_work.path(&format!("dumps/rank_{rank}")))
-            .unwrap()
-            .set_modified(written)
-            .unwrap();
-    }
+    date_dumps(&at_work, Duration::from_secs(1_700_000_001));
     assert_eq!(suspects(&ask(&at_work, "dumps")), NONE);
     let blank = Tree::empty();
     blank.set(
@@ -447,11 +466,7 @@ fn ranks_that_go_on_queueing_for_long_still_wait_in_their_first_call() {
     let tree = Tree::empty();
     job.write(&tree, "dumps/rank_");
     let last_call = Duration::from_nanos(job.clocks[0] as u64) - Duration::from_secs(24);
-    for file in fs::read_dir(tree.path("dumps")).unwrap() {
-        let file = File::open(file.unwrap().path()).unwrap();
-        file.set_modified(SystemTime::UNIX_EPOCH + last_call)
-            .unwrap();
-    }
+    date_dumps(&tree, last_call);
     let found = suspects(&ask(&tree, "dumps"));
     assert!(
         found.len() == 1 && found[0].starts_with("likely rank 3 is stuck"),

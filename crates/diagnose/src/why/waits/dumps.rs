@@ -17,6 +17,8 @@ const LONGEST_QUEUE: SignedDuration = SignedDuration::from_mins(1);
 
 const MAY_BE_AT_WORK: &str = "no log shows a failure; dumps that were asked of a job at work look the same \
     once they are copied without their times";
+const MAY_HAVE_FAILED: &str = "dumps that are written just after a call can be of a job at work, or of one \
+    that has just failed; to tell which, give the job's log too, or its number with --job";
 const RECORDER_OFF: &str = "the dumps hold no calls, as the flight recorder was off. Set TORCH_FR_BUFFER_SIZE=2000, \
     or before PyTorch 2.8 TORCH_NCCL_TRACE_BUFFER_SIZE=2000";
 
@@ -46,13 +48,22 @@ pub(super) fn read(log: &JobLog, recording: &Recording, has_failed: bool) -> Rea
     let are_most_given = missing.len() <= recording.ranks.len();
     reading.is_sound = missing.is_empty();
     if !missing.is_empty() {
-        let ranks = words::abridged(&words::ranges(&missing)).into_owned();
-        let noun = if missing.len() == 1 { "rank" } else { "ranks" };
+        let ranks = named(&missing);
         reading
             .notes
-            .push(format!("there is no whole dump of {noun} {ranks}"));
+            .push(format!("there is no whole dump of {ranks}"));
     }
     if !has_failed && is_snapshot(recording) {
+        // Gloo's calls fail as soon as a peer is gone, so a job that has just failed leaves fresh dumps too.
+        let awaited = standing.ends_of_waits();
+        if newest.is_gloo && !awaited.is_empty() {
+            reading.is_sound = false;
+            reading.all_clear = format!(
+                "the job was waiting for {} when the dumps were written",
+                named(&awaited)
+            );
+            reading.notes.push(MAY_HAVE_FAILED.into());
+        }
         standing.waits.clear();
     }
     reading.meetings = standing.meetings();
@@ -71,6 +82,11 @@ pub(super) fn read(log: &JobLog, recording: &Recording, has_failed: bool) -> Rea
         reading.notes.push(MAY_BE_AT_WORK.into());
     }
     reading
+}
+
+fn named(ranks: &[u32]) -> String {
+    let noun = if ranks.len() == 1 { "rank" } else { "ranks" };
+    format!("{noun} {}", words::abridged(&words::ranges(ranks)))
 }
 
 /// Whether most dumps were written just after a call.

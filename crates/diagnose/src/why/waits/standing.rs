@@ -176,6 +176,20 @@ impl<'a> Standing<'a> {
         meetings
     }
 
+    /// The ranks that others wait for, and that wait in nothing themselves.
+    pub fn ends_of_waits(&self) -> Vec<u32> {
+        let absent = self
+            .meetings()
+            .into_iter()
+            .flat_map(|meeting| meeting.absent);
+        let ranks = absent.map(|member| member as u32);
+        ranks
+            .filter(|rank| !self.waits.contains_key(rank))
+            .sorted()
+            .dedup()
+            .collect()
+    }
+
     fn collective(&self, group: usize, number: u64) -> Meeting {
         let mut meeting = Meeting::default();
         let mut operations = Vec::new();
