@@ -5,6 +5,7 @@ use crate::session::Session;
 const SCRIPT: &str = r#"
 on_chip 0x257 0xd2f2
 mkdir bin && export PATH=$PWD/bin:$PATH
+unset RDMASCOPE
 program() { printf '#!/bin/bash\n%s\n' "$2" >"bin/$1" && chmod +x "bin/$1"; }
 program rdmascope "exec wire '$R' \"\$@\""
 program ibnetdiscover "exec wire $(command -v ibnetdiscover) \"\$@\""
