@@ -55,8 +55,12 @@ pub(super) fn read(log: &JobLog, recording: &Recording, has_failed: bool) -> Rea
     }
     if !has_failed && is_snapshot(recording) {
         // Gloo's calls fail as soon as a peer is gone, so a job that has just failed leaves fresh dumps too.
-        let awaited = standing.ends_of_waits();
-        if newest.is_gloo && !awaited.is_empty() {
+        let awaited = if newest.is_gloo {
+            standing.ends_of_waits()
+        } else {
+            Vec::new()
+        };
+        if !awaited.is_empty() {
             reading.is_sound = false;
             reading.all_clear = format!(
                 "the job was waiting for {} when the dumps were written",
